@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BACKENDS := .venv-backends
+
+.PHONY: demo test lint test-backends test-install
+
+demo: $(VENV)/.installed
+	$(BIN)/softtree train --out runs/demo --overwrite
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The layers on JAX and PyTorch, and their outputs against TensorFlow's.
+test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed
+	KERAS_BACKEND=jax $(BACKENDS)/bin/python -m pytest -n 2 tests/layers
+	KERAS_BACKEND=torch $(BACKENDS)/bin/python -m pytest -n 2 tests/layers
+	OTHER_PYTHON=$(BACKENDS)/bin/python $(BIN)/pytest tests/system/check_backends.py
+
+# A wheel and a git URL, each installed in a new environment and run outside the checkout.
+test-install: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/system/check_install.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+# No TensorFlow here, which shows that the layers do not need it.
+$(BACKENDS)/.installed: tests/system/backends.txt
+	$(PYTHON) -m venv $(BACKENDS)
+	$(BACKENDS)/bin/python -m pip install --quiet --no-compile -r $<
+	touch $@

@@ -1,0 +1,80 @@
+"""Writing files: whole or not at all, and with users' text kept as text."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+STAGING_PREFIX = ".partial-"
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a hidden scratch folder in `folder`, from which a rename into `folder` is atomic."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as scratch:
+            yield Path(scratch)
+    except BaseException:
+        for path in created:
+            with suppress(OSError):  # Another writer has put something there.
+                path.rmdir()
+        raise
+
+
+def remove_staging(folder: Path) -> None:
+    """Remove what a killed writer left in `folder`. The caller must be its only writer."""
+    for scratch in folder.glob(f"{STAGING_PREFIX}*"):
+        shutil.rmtree(scratch)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Flush a file or folder to disk, then give it its final name in one step."""
+    for path in [draft, *draft.rglob("*")]:
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+    draft.replace(target)
+
+
+@contextmanager
+def whole(target: Path) -> Iterator[Path]:
+    """Yield a path to write to. It becomes `target` only if the block succeeds."""
+    with staging(target.parent) as scratch:
+        yield scratch / target.name
+        publish(scratch / target.name, target)
+
+
+def write_json(target: Path, content: Any) -> None:
+    with whole(target) as draft:
+        draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def write_csv(target: Path, rows: Sequence[dict[str, Any]]) -> None:
+    with whole(target) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        print_csv(rows, file)
+
+
+def print_csv(rows: Iterable[dict[str, Any]], stream: TextIO) -> None:
+    """Write rows under a header. Text that a spreadsheet would run gets a leading apostrophe."""
+    writer = csv.writer(stream, lineterminator="\n")
+    for number, row in enumerate(rows):
+        if number == 0:
+            writer.writerow(map(_inert, row))
+        writer.writerow(map(_inert, row.values()))
+
+
+def _inert(cell: Any) -> Any:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell

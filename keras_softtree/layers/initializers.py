@@ -1,0 +1,44 @@
+"""Initial weights for parts that hold many small matrices in one tensor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_softtree.layers.tensors import Tensor
+
+GATE_STREAM, LEAF_STREAM = 1, 2
+
+
+def own_stream(initializer: Any, seed: int | None, stream: int) -> Any:
+    """Copy a random initializer so that it draws its own numbers.
+
+    One Keras initializer repeats its values on every call, which would tie the leaves to the
+    gates. Its own seed, or else the layer's, still decides the draw.
+    """
+    config = initializer.get_config() if isinstance(initializer, keras.Initializer) else {}
+    if "seed" not in config:
+        return initializer
+    base = config["seed"] if isinstance(config["seed"], int) else seed
+    derived = None if base is None else (base * 3 + stream) % (2**31 - 1)
+    return type(initializer).from_config({**config, "seed": derived})
+
+
+def per_leaf(initializer: Any) -> Callable[..., Tensor]:
+    """Fill `(leaves, units, features)` at the scale that one `Dense(units)` would get."""
+
+    def initialize(shape: tuple[int, int, int], dtype: str | None = None) -> Tensor:
+        leaves, units, features = shape
+        values = initializer((features, leaves * units), dtype=dtype)
+        if isinstance(initializer, keras.initializers.VarianceScaling):
+            excess_fan = {
+                "fan_in": 1,
+                "fan_out": leaves,
+                "fan_avg": (features + leaves * units) / (features + units),
+            }
+            values = values * math.sqrt(excess_fan[initializer.mode])
+        return ops.reshape(ops.transpose(values), shape)
+
+    return initialize

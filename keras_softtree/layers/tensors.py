@@ -1,0 +1,43 @@
+"""Shapes and precision, as all the layers handle them."""
+
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+from keras_softtree.errors import InputError
+
+Tensor: TypeAlias = Any
+Shape: TypeAlias = tuple[int | None, ...]
+
+
+def feature_count(layer: keras.Layer, input_shape: Shape) -> int:
+    """Return the size of the last axis, and hold the layer's later inputs to it."""
+    if len(input_shape) < 2 or not input_shape[-1]:
+        raise InputError(
+            f"{type(layer).__name__} takes inputs of shape (batch, ..., features) with a known "
+            f"number of features. Received: {tuple(input_shape)}. For one feature, use x[:, None]."
+        )
+    layer.input_spec = keras.InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
+    return input_shape[-1]
+
+
+def as_rows(tensor: Tensor, inner_axes: int = 1) -> Tensor:
+    """Merge all leading axes into one."""
+    if len(tensor.shape) == inner_axes + 1:
+        return tensor
+    return ops.reshape(tensor, (-1, *tensor.shape[-inner_axes:]))
+
+
+def with_leading_axes(rows: Tensor, like: Tensor) -> Tensor:
+    """Undo `as_rows`: give `rows` all the axes of `like` but its last."""
+    if len(like.shape) == 2:
+        return rows
+    leading = [-1 if size is None else size for size in ops.shape(like)[:-1]]
+    return ops.reshape(rows, (*leading, *rows.shape[1:]))
+
+
+def full_precision(tensor: Tensor) -> Tensor:
+    """Widen half precision to float32, and leave wider types alone."""
+    is_half = keras.backend.standardize_dtype(tensor.dtype) in ("float16", "bfloat16")
+    return ops.cast(tensor, "float32") if is_half else tensor
