@@ -1,0 +1,32 @@
+"""Lowering the gates' temperature during training."""
+
+from typing import Any
+
+import keras
+
+from keras_softtree.errors import check_integer, check_number
+from keras_softtree.layers.finding import find_trees
+
+
+class AnnealTemperature(keras.callbacks.Callback):
+    """Sharpen every tree's gates a little after each epoch.
+
+    Dividing a gate's logit by a temperature is the same as scaling its weights, so the weights
+    are scaled. The model then holds no extra state, and is saved and exported as it was trained.
+
+    Args:
+        final: The temperature to reach, as a share of the starting one.
+        epochs: The number of equal, geometric steps to take.
+    """
+
+    def __init__(self, final: float, epochs: int) -> None:
+        super().__init__()
+        self.final = check_number("final", final, 0, ends="()")
+        self.epochs = check_integer("epochs", epochs, 1)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        if epoch < self.epochs:
+            factor = self.final ** (-1 / self.epochs)
+            for tree in find_trees(self.model):
+                for weight in (tree.gates.kernel, tree.gates.bias):
+                    weight.assign(weight * factor)

@@ -1,0 +1,67 @@
+"""The terms that `Readable` adds to the loss. Each returns one value for each row.
+
+`reach` is `(rows, leaves)` leaf probabilities. `targets` is `(rows, outputs)`: class
+probabilities or regression values. `table` is `(leaves, outputs + 1)`: the sum of the targets
+that reached each leaf and, last, the weight that did.
+
+The gradient of a conditional entropy or variance with respect to `reach` does not pass through
+the table, so the table can be a constant gathered over many batches. A single batch, with fewer
+rows than there are classes, would make every leaf look pure.
+"""
+
+from keras import ops
+
+from keras_softtree.layers.tensors import Tensor
+
+_EPSILON = 1e-7
+
+
+def leaf_table(reach: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    columns = ops.concatenate([targets, ops.ones_like(targets[:, :1])], axis=1)
+    return ops.matmul(ops.transpose(reach), columns * ops.expand_dims(weights, 1))
+
+
+def impurity(reach: Tensor, targets: Tensor, table: Tensor, classes: bool) -> Tensor:
+    """Its mean is `H(class | leaf)` in nats or, for regression, the variance within leaves."""
+    means = table[:, :-1] / (table[:, -1:] + _EPSILON)
+    if classes:
+        cost = -ops.matmul(targets, ops.transpose(ops.log(means + _EPSILON)))
+    else:
+        cost = _squared_error(ops.expand_dims(targets, 1), ops.expand_dims(means, 0))
+    return ops.sum(reach * cost, axis=1)
+
+
+def imbalance(reach: Tensor, table: Tensor) -> Tensor:
+    """Its mean is the divergence of the leaves' shares from equal shares, in nats."""
+    use = table[:, -1]
+    return ops.sum(reach * ops.log(use / (ops.mean(use) + _EPSILON) + _EPSILON), axis=1)
+
+
+def path_loss(reach: Tensor, targets: Tensor, leaves: Tensor, classes: bool) -> Tensor:
+    """The expected loss of answering from one leaf, drawn by its probability."""
+    targets = ops.expand_dims(targets, 1)
+    if classes:
+        cost = -ops.sum(targets * ops.log_softmax(leaves, axis=-1), axis=-1)
+    else:
+        cost = _squared_error(targets, leaves)
+    return ops.sum(reach * cost, axis=1)
+
+
+def distillation(student: Tensor, teacher: Tensor, temperature: float, classes: bool) -> Tensor:
+    """Hinton, Vinyals and Dean's softened divergence or, for regression, the squared error.
+
+    The teacher's rows are read as logits unless they are probabilities.
+    """
+    if not classes:
+        return _squared_error(student, teacher)
+    are_probabilities = ops.logical_and(
+        ops.min(teacher) >= 0, ops.max(ops.abs(ops.sum(teacher, axis=-1) - 1)) < 0.02
+    )
+    logits = ops.where(are_probabilities, ops.log(ops.maximum(teacher, 1e-30)), teacher)
+    wanted = ops.log_softmax(logits / temperature, axis=-1)
+    given = ops.log_softmax(ops.log(student + 1e-30) / temperature, axis=-1)
+    return temperature**2 * ops.sum(ops.exp(wanted) * (wanted - given), axis=-1)
+
+
+def _squared_error(first: Tensor, second: Tensor) -> Tensor:
+    return ops.mean(ops.square(first - second), axis=-1)

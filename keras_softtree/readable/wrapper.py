@@ -1,0 +1,212 @@
+"""The model wrapper that adds the readability terms to any compiled loss."""
+
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_softtree.errors import InputError, check_number
+from keras_softtree.layers import SoftTree
+from keras_softtree.layers.finding import head_tree
+from keras_softtree.layers.observing import TreeCall, observe_trees
+from keras_softtree.layers.tensors import Tensor, as_rows
+from keras_softtree.readable import terms
+
+# Carries the tree's values from `call` to `compute_loss`, separately for each replica's thread.
+_pending: ContextVar[TreeCall | None] = ContextVar("pending_tree_call", default=None)
+
+
+def default_information_gain(linear_leaves: bool, learned_features: bool, classes: bool) -> float:
+    """The weight of the information-gain term that suits a model.
+
+    With a backbone, features can learn to let gates split classes cleanly. On fixed features
+    they cannot, and a strong term starves linear leaves of the other classes that they must tell
+    apart.
+    """
+    return 1.0 if classes and (learned_features or not linear_leaves) else 0.05
+
+
+class Readable(keras.Model):
+    """Trains a model so that its tree's routing means something.
+
+    Compile and fit it in place of the model. The two share their weights, and `save`,
+    `save_weights`, `load_weights` and `export` act on the plain model. Validation losses leave
+    out the added terms.
+
+    Args:
+        model: Any model whose output comes from a `SoftTree`.
+        information_gain: Weight of `H(class | leaf)` or, for regression, of the variance within
+            leaves. It makes leaves pure. See `default_information_gain` for the default.
+        path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture.
+        leaf_balance: Weight of a penalty on uneven use of the leaves.
+        teacher: A model to imitate, which takes the same inputs. It is not trained.
+        distillation: Weight of the divergence from the teacher.
+        distillation_temperature: How much both models' probabilities are softened for that.
+
+    >>> model = Readable(keras.Sequential([keras.Input((4,)), SoftTree(num_classes=3)]))
+    >>> model.compile("adam", "sparse_categorical_crossentropy")
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        *,
+        information_gain: float | None = None,
+        path_loss: float = 1.0,
+        leaf_balance: float = 0.0,
+        teacher: keras.Model | None = None,
+        distillation: float = 1.0,
+        distillation_temperature: float = 2.0,
+    ) -> None:
+        super().__init__(name=f"readable_{model.name}", autocast=False)
+        self.model = model
+        if information_gain is not None:
+            information_gain = check_number("information_gain", information_gain, 0)
+        self.information_gain = information_gain
+        self.path_loss = check_number("path_loss", path_loss, 0)
+        self.leaf_balance = check_number("leaf_balance", leaf_balance, 0)
+        self.distillation = check_number("distillation", distillation, 0)
+        self.distillation_temperature = check_number(
+            "distillation_temperature", distillation_temperature, 0, ends="()"
+        )
+        # Behind `partial`, Keras does not take the teacher's weights for ours.
+        self._teach = None if teacher is None else partial(teacher, training=False)
+        self._row_mean = _RowMean(name="row_mean", dtype="float32")
+        self.table = None
+        if information_gain != 0 or path_loss or leaf_balance:
+            tree = head_tree(model)
+            self.table = self.add_weight(
+                name="leaf_table",
+                shape=(tree.shape.num_leaves, tree.leaves.units + 1),
+                initializer="zeros",
+                dtype="float32",
+                trainable=False,
+                autocast=False,
+                aggregation="only_first_replica",
+            )
+        self.built = model.built
+
+    def build(self, input_shape: Any) -> None:
+        """Nothing to do: the model builds itself when it is first called."""
+
+    def call(self, inputs: Any, training: bool | None = False) -> Any:
+        with observe_trees() as calls:
+            outputs = self.model(inputs, training=training)
+        if training and self.table is not None:
+            if not calls or outputs is not calls[-1].outputs:
+                raise InputError("Readable needs a model whose one output is that of a SoftTree.")
+            _pending.set(calls[-1])
+        return outputs
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        call = _pending.get()
+        _pending.set(None)
+        if not training:
+            return loss
+        outputs = as_rows(ops.cast(y_pred, "float32"))
+        weights = _row_weights(sample_weight, y_pred)
+        added = []
+        if call is not None and call.outputs is y_pred:
+            added += self._tree_terms(call, self._targets(y, call.tree, y_pred), weights)
+        if self._teach is not None:
+            added.append(self.distillation * self._imitation(outputs, self._teach(x)))
+        if not added:
+            return loss
+        return loss + self._row_mean(weights, sum(added) * weights)
+
+    def _tree_terms(self, call: TreeCall, targets: Tensor, weights: Tensor) -> list[Tensor]:
+        tree, reach = call.tree, ops.cast(call.probabilities, "float32")
+        classes = tree.num_classes is not None
+        gain = self.information_gain
+        if gain is None:
+            learned = len(self.model.trainable_weights) > len(tree.trainable_weights)
+            gain = default_information_gain(tree.linear_leaves, learned, classes)
+        added = []
+        if gain or self.leaf_balance:
+            table = self._updated_table(terms.leaf_table(reach, targets, weights))
+            if gain:
+                added.append(gain * terms.impurity(reach, targets, table, classes))
+            if self.leaf_balance:
+                added.append(self.leaf_balance * terms.imbalance(reach, table))
+        if self.path_loss:
+            leaves = ops.cast(call.leaves, "float32")
+            added.append(self.path_loss * terms.path_loss(reach, targets, leaves, classes))
+        return added
+
+    def _updated_table(self, batch_table: Tensor) -> Tensor:
+        assert self.table is not None
+        rows = ops.expand_dims(ops.stop_gradient(batch_table), 0)
+        replica_mean, _ = ops.moments(rows, axes=[0], synchronized=_may_have_replicas())
+        # More classes need more batches for the same number of rows in each cell.
+        remembered_batches = min(max(batch_table.shape[1] - 1, 10), 200)
+        table = ops.stop_gradient(self.table * (1 - 1 / remembered_batches) + replica_mean)
+        self.table.assign(table)
+        return table
+
+    def _targets(self, y: Tensor, tree: SoftTree, y_pred: Tensor) -> Tensor:
+        width = tree.leaves.units
+        if tree.num_classes is None and self._classifies():
+            raise InputError(
+                "Readable takes a tree with `units` for regression. To classify, give the tree "
+                "`num_classes`, and use a loss with from_logits=False."
+            )
+        if tree.num_classes and (len(y.shape) < len(y_pred.shape) or y.shape[-1] != width):
+            return ops.one_hot(ops.cast(ops.reshape(y, (-1,)), "int32"), width, dtype="float32")
+        return ops.reshape(ops.cast(y, "float32"), (-1, width))
+
+    def _classifies(self) -> bool:
+        name = getattr(self.loss, "__name__", None) or str(self.loss)
+        return any(word in name.lower() for word in ("crossentropy", "hinge", "bce", "cce", "kl_d"))
+
+    def _imitation(self, outputs: Tensor, taught: Tensor) -> Tensor:
+        if taught.shape[-1] != outputs.shape[-1]:
+            raise InputError(
+                f"The teacher has {taught.shape[-1]} outputs, and the model {outputs.shape[-1]}."
+            )
+        taught = ops.stop_gradient(as_rows(ops.cast(taught, "float32")))
+        temperature = self.distillation_temperature
+        return terms.distillation(outputs, taught, temperature, self._classifies())
+
+    def save(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model.save(*args, **kwargs)
+
+    def save_weights(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model.save_weights(*args, **kwargs)
+
+    def load_weights(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model.load_weights(*args, **kwargs)
+
+    def export(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model.export(*args, **kwargs)
+
+
+class _RowMean(keras.losses.Loss):
+    """Averages values as Keras averages a loss, which includes its scaling across replicas."""
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return y_pred
+
+
+def _row_weights(sample_weight: Tensor, outputs: Tensor) -> Tensor:
+    weights = ops.ones_like(outputs[..., 0], dtype="float32")
+    if sample_weight is not None:
+        given = ops.cast(sample_weight, "float32")
+        if len(given.shape) > len(weights.shape):
+            given = given[..., 0]
+        weights = weights * given[(..., *[None] * (len(weights.shape) - len(given.shape)))]
+    return ops.reshape(weights, (-1,))
+
+
+def _may_have_replicas() -> bool:
+    # JAX sees the whole batch in one program, and refuses the option.
+    return bool(keras.backend.backend() == "tensorflow")
