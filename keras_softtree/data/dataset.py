@@ -1,0 +1,104 @@
+"""The types that all kinds of DATA become."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from keras_softtree.data.store import RowStore, rows_per_chunk
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model takes and returns."""
+
+    input_shape: tuple[int, ...]
+    """`(height, width, channels)` or `(features,)`."""
+    white: float | None
+    """The value of a white pixel, 255 or 1. None if the inputs are not plain pixels."""
+    class_names: tuple[str, ...] | None
+    """None for regression."""
+    outputs: int
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Schema":
+        names = content["class_names"]
+        return cls(
+            tuple(content["input_shape"]),
+            content["white"],
+            None if names is None else tuple(names),
+            content["outputs"],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Some rows of a store. Row i is `store[rows[i]]`, and its target is `targets[i]`."""
+
+    store: RowStore
+    rows: np.ndarray
+    targets: np.ndarray
+    """Class numbers `(rows,)`, or values `(rows, outputs)`. Unlabelled rows have no columns."""
+    files: Sequence[str] | None = None
+    """The file of each row of the store, if it came from one."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, indices: np.ndarray) -> "Split":
+        return replace(self, rows=self.rows[indices], targets=self.targets[indices])
+
+    def sample(self, count: int) -> "Split":
+        """At most `count` rows, picked at random but always the same."""
+        return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+
+    def inputs(self, indices: Any = slice(None)) -> np.ndarray:
+        return self.store.take(self.rows[indices])
+
+    def name(self, index: int) -> str:
+        """The row's file, or its number in its array."""
+        row = int(self.rows[index])
+        return str(row) if self.files is None else self.files[row]
+
+    def batches(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Inputs and targets in order, each row once."""
+        size = size or min(256, rows_per_chunk(self.store.shape))
+        for start in range(0, len(self), size):
+            part = slice(start, start + size)
+            yield self.inputs(part), self.targets[part]
+
+    def hold_out(self, count: int, seed: int) -> tuple["Split", "Split"]:
+        """Split off up to `count` rows, from each class in proportion. Every class keeps a row."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        classes = self.targets[order] if self.targets.ndim == 1 else np.zeros(len(self), int)
+        sizes = np.bincount(classes)
+        by_class = np.argsort(classes, kind="stable")
+        rank = np.empty(len(self))
+        rank[by_class] = np.arange(len(self)) - (np.cumsum(sizes) - sizes)[classes[by_class]]
+        share = (rank + 1) / sizes[classes]
+        count = min(count, int((share < 1).sum()))
+        order = order[np.argsort(share, kind="stable")]
+        return self.subset(np.sort(order[count:])), self.subset(np.sort(order[:count]))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Data to train on. `validation` is set only if the source has its own."""
+
+    source: str
+    schema: Schema
+    train: Split
+    validation: Split | None
+    test: Split | None
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the content, which stays the same when the files move."""
+        digest = hashlib.sha256(repr(self.schema).encode())
+        for split in (self.train, self.validation, self.test):
+            if split is not None:
+                digest.update(split.store.digest.encode())
+                digest.update(split.rows.tobytes() + split.targets.tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,115 @@
+"""From labels as a source has them to a model's class numbers or regression targets."""
+
+from collections import Counter
+
+import numpy as np
+
+from keras_softtree.data.dataset import Schema
+from keras_softtree.data.source import Labels
+from keras_softtree.errors import InputError, listing
+
+
+def find_classes(labels: Labels, where: str) -> tuple[str, ...]:
+    """The class names of training labels: the source's own, or else the sorted values."""
+    values = _class_values(labels, where)
+    present = np.unique(values).tolist()
+    if values.dtype.kind == "i" and present[0] < 0 and present != [-1, 1]:
+        raise InputError(
+            f"The label {present[0]} in {where} is outside the classes, which count from 0. "
+            "Leave out unlabelled rows."
+        )
+    names = tuple(labels.names if _is_indexed(labels, values) else map(str, present))  # type: ignore[arg-type]
+    if len(present) < 2:
+        only = names[present[0]] if _is_indexed(labels, values) else present[0]
+        raise InputError(f"There is a single class, '{only}', in {where}. Two or more are needed.")
+    if len(present) > max(20, len(values) * 0.9):
+        raise InputError(
+            f"Nearly every row in {where} has a label of its own ({len(present):,} in "
+            f"{len(values):,} rows). For a numeric target, set the task to regression."
+        )
+    return names
+
+
+def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
+    """Targets as `Split` holds them."""
+    if schema.class_names is None:
+        targets = regression_targets(labels, where)
+        if targets.shape[1] != schema.outputs:
+            raise InputError(
+                f"The targets in {where} have {targets.shape[1]} columns, and the model has "
+                f"{schema.outputs} outputs."
+            )
+        return targets
+    values = _class_values(labels, where)
+    present, inverse = np.unique(values, return_inverse=True)
+    classes = schema.class_names
+    indexed = _is_indexed(labels, values)
+    if indexed and tuple(labels.names or ()) == classes:
+        return values.astype(np.int32)
+    names = [labels.names[v] if labels.names and indexed else str(v) for v in present.tolist()]
+    numbers = _numbers_by_name(names, classes)
+    if values.dtype.kind == "i" and all(number is None for number in numbers):
+        # One side has names and the other only numbers, as with one set from TFDS and an .npz.
+        unnamed_model = classes == tuple(map(str, range(len(labels.names or ()))))
+        if unnamed_model if indexed else not any(name.isdigit() for name in classes):
+            numbers = [v if 0 <= v < len(classes) else None for v in present.tolist()]
+    if unknown := [name for name, number in zip(names, numbers, strict=True) if number is None]:
+        raise InputError(
+            f"There are labels outside the classes in {where}: {listing(unknown)}. "
+            f"The classes are: {listing(classes)}."
+        )
+    return np.array(numbers, np.int32)[inverse]
+
+
+def regression_targets(labels: Labels, where: str) -> np.ndarray:
+    if labels.names is not None or labels.values.dtype.kind not in "buif":
+        raise InputError(f"Regression needs numeric targets, and there are classes in {where}.")
+    with np.errstate(over="ignore"):
+        targets = labels.values.astype(np.float32).reshape(len(labels.values), -1)
+    if not np.isfinite(targets).all():
+        raise InputError(f"There are NaN or infinite targets in {where}.")
+    return targets
+
+
+def _numbers_by_name(names: list[str], classes: tuple[str, ...]) -> list[int | None]:
+    """Match exactly or, where only one class fits, in any letter case."""
+    exact = {name: number for number, name in enumerate(classes)}
+    counts = Counter(name.casefold() for name in classes)
+    loose = {name.casefold(): n for name, n in exact.items() if counts[name.casefold()] == 1}
+    return [exact.get(name, loose.get(name.casefold())) for name in names]
+
+
+def _is_indexed(labels: Labels, values: np.ndarray) -> bool:
+    return labels.names is not None and values.dtype.kind == "i"
+
+
+def _class_values(labels: Labels, where: str) -> np.ndarray:
+    """One integer or string for each row."""
+    values = labels.values
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        values = values.argmax(axis=1)
+    if values.ndim != 1 or values.dtype.kind not in "buifUS":
+        raise InputError(
+            f"The labels in {where} must be one number or string for each row, or one-hot. "
+            f"They have shape {values.shape} and type {values.dtype}."
+        )
+    if values.dtype.kind in "US":
+        return np.strings.strip(np.strings.decode(values) if values.dtype.kind == "S" else values)
+    if not np.isfinite(values).all():
+        raise InputError(f"There are NaN or infinite labels in {where}.")
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise InputError(
+            f"The label {values[values % 1 != 0][0]:g} in {where} is not a class number. "
+            "For a numeric target, set the task to regression."
+        )
+    values = values.astype(np.int64)
+    if labels.names is not None:
+        outside = values[(values < 0) | (values >= len(labels.names))]
+        if outside.size:
+            raise InputError(
+                f"The label {outside[0]} in {where} is outside the {len(labels.names)} classes, "
+                "which count from 0."
+            )
+    return values

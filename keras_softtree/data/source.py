@@ -1,0 +1,37 @@
+"""What the loader needs from each kind of DATA."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from keras_softtree.data.store import RowStore
+
+
+class Labels(NamedTuple):
+    """Labels as the source has them. With `names`, the values are indices into it."""
+
+    values: np.ndarray
+    names: Sequence[str] | None = None
+
+
+class Part(NamedTuple):
+    store: RowStore
+    labels: Labels | None
+    files: Sequence[str] | None = None
+
+
+class Source(Protocol):
+    @property
+    def parts(self) -> Collection[str]:
+        """Some of "train", "validation" and "test". Data with no splits is all "train"."""
+
+    @property
+    def is_pictures(self) -> bool:
+        """Whether rows are pictures from 0 to 255, which can be brought to any size."""
+
+    def natural_shape(self) -> tuple[int, ...]:
+        """The row shape to train on unless the user asks for another."""
+
+    def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
+        """Decode a part to rows of `shape`. Pictures are scaled so that white is `white`."""
