@@ -1,0 +1,104 @@
+"""Reading a run folder."""
+
+import csv
+import json
+import os
+import zipfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_softtree.data import Schema
+from keras_softtree.errors import InputError
+
+FORMAT_VERSION = 1
+
+RECORD = "run.json"
+MODEL = "model.keras"
+METRICS = "metrics.json"
+HISTORY = "history.csv"
+CURVES = "curves.png"
+CHECKPOINT = "checkpoint.npz"
+LOGS = "tensorboard"
+
+
+def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Read the JSON file that says what a stored folder is, if this release can."""
+    if not path.parent.exists():
+        raise InputError(f"There is no file or folder '{path.parent}'.")
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a {kind}: it has no {path.name}.")
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        newer = record["format_version"] > version
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not of a {kind}: {error!r}") from error
+    if newer:
+        raise InputError(
+            f"{path.parent} is a {kind} of format {record['format_version']}, and this release "
+            f"reads up to format {version}. Upgrade keras-softtree."
+        )
+    return record
+
+
+def load_keras_file(path: Path) -> keras.Model:
+    """Load a `.keras` file without running any code from it."""
+    if not path.is_file():
+        raise InputError(f"There is no file '{path}'.")
+    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is truncated, or is not a .keras file.")
+    try:
+        return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+    except Exception as error:  # Keras, h5py and zipfile each have errors of their own.
+        cause = str(error).strip().splitlines()[-1][:400] if str(error).strip() else repr(error)
+        raise InputError(f"Cannot load {path}: {cause}") from error
+
+
+class Run:
+    """A run folder.
+
+    Attributes:
+        path: The folder.
+        record: The content of `run.json`.
+        settings: Every setting, with the recipe's choices filled in.
+        schema: The input shape and class names.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.record = read_record(self.path / RECORD, "run", FORMAT_VERSION)
+        try:
+            self.settings: dict[str, Any] = dict(self.record["settings"])
+            self.schema = Schema.from_json(self.record["schema"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{self.path / RECORD} is damaged: {error!r}") from error
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / MODEL).exists()
+
+    @cached_property
+    def model(self) -> keras.Model:
+        if not self.finished:
+            raise InputError(
+                f"The run {self.path} has no {MODEL}: it has not finished. If it was stopped, "
+                "train again with --resume."
+            )
+        model = load_keras_file(self.path / MODEL)
+        shapes = (tuple(model.input_shape[1:]), model.output_shape[-1])
+        if shapes != (self.schema.input_shape, self.schema.outputs):
+            raise InputError(f"{self.path / MODEL} is not the model that {RECORD} describes.")
+        return model
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Scores under "validation" and "test", where there were such rows."""
+        metrics: dict[str, Any] = json.loads((self.path / METRICS).read_bytes())
+        return metrics
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        with (self.path / HISTORY).open(encoding="utf-8", newline="") as file:
+            return [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]

@@ -1,0 +1,119 @@
+"""Error and readability figures, counting each row exactly once."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from keras_softtree.data import Split
+from keras_softtree.scoring.predictor import Answers, Predictor
+
+IN_USE_SHARE = 0.01
+
+_LABELS = {
+    "rows": "Rows",
+    "error_percent": "Error",
+    "top5_error_percent": "Top-5 error",
+    "cross_entropy": "Cross-entropy",
+    "rmse": "RMSE",
+    "mae": "Mean absolute error",
+    "one_path_error_percent": "Error along one path",
+    "one_path_rmse": "RMSE along one path",
+    "path_agreement_percent": "One path agrees with the mixture",
+    "path_gap_rmse": "RMS gap, one path to mixture",
+    "purity_percent": "Leaf purity",
+    "variance_explained_percent": "Variance explained by the leaf",
+    "leaves_in_use": "Leaves in use (1% of rows each)",
+    "leaves_reached": "Leaves reached",
+}
+
+
+def score(predictor: Predictor, split: Split) -> dict[str, Any]:
+    """The figures that `softtree evaluate` prints. `docs/command-line.md` defines them."""
+    classes = predictor.schema.class_names is not None
+    totals: dict[str, float] = defaultdict(float)
+    leaves = []
+    for inputs, targets in split.batches():
+        answers = predictor(inputs)
+        for name, values in (_class_rows if classes else _value_rows)(answers, targets).items():
+            totals[name] += float(values.sum(dtype=np.float64))
+        if answers.leaf is not None:
+            leaves.append(answers.leaf)
+
+    figures: dict[str, Any] = {"rows": len(split)}
+    for name, total in totals.items():
+        mean = total * (100 if name.endswith("percent") else 1) / len(split)
+        figures[name] = math.sqrt(mean) if "rmse" in name else mean
+    if leaves:
+        figures |= _leaf_figures(np.concatenate(leaves), split.targets)
+    return figures
+
+
+def headline(figures: dict[str, Any]) -> float:
+    """The figure that models are ranked by. Lower is better."""
+    return float(figures["error_percent" if "error_percent" in figures else "rmse"])
+
+
+def summary(figures: dict[str, Any]) -> str:
+    """The headline figure in words."""
+    value = headline(figures)
+    return f"error {value:.2f}%" if "error_percent" in figures else f"RMSE {value:.5g}"
+
+
+def in_words(figures: dict[str, Any]) -> dict[str, str]:
+    """Every figure with a label and a unit."""
+
+    def text(name: str, value: float) -> str:
+        if name.endswith("percent"):
+            return f"{value:.2f}%"
+        return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+
+    return {label: text(name, figures[name]) for name, label in _LABELS.items() if name in figures}
+
+
+def _class_rows(answers: Answers, labels: np.ndarray) -> dict[str, np.ndarray]:
+    outputs = answers.outputs
+    right = outputs[np.arange(len(labels)), labels]
+    rows = {"error_percent": outputs.argmax(axis=1) != labels}
+    if outputs.shape[1] > 5:
+        top5 = np.argsort(-outputs, axis=1, kind="stable")[:, :5]
+        rows["top5_error_percent"] = (top5 != labels[:, None]).all(axis=1)
+    rows["cross_entropy"] = -np.log(np.maximum(right, 1e-7))
+    if answers.one_path is not None and answers.mixture is not None:
+        chosen = answers.one_path.argmax(axis=1)
+        rows["one_path_error_percent"] = chosen != labels
+        rows["path_agreement_percent"] = chosen == answers.mixture.argmax(axis=1)
+    return rows
+
+
+def _value_rows(answers: Answers, targets: np.ndarray) -> dict[str, np.ndarray]:
+    wanted = targets.astype(np.float64)
+    rows = {
+        "rmse": np.square(answers.outputs - wanted).mean(axis=1),
+        "mae": np.abs(answers.outputs - wanted).mean(axis=1),
+    }
+    if answers.one_path is not None and answers.mixture is not None:
+        rows["one_path_rmse"] = np.square(answers.one_path - wanted).mean(axis=1)
+        gap = answers.one_path.astype(np.float64) - answers.mixture
+        rows["path_gap_rmse"] = np.square(gap).mean(axis=1)
+    return rows
+
+
+def _leaf_figures(leaf: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+    sizes = np.bincount(leaf)
+    figures: dict[str, Any] = {
+        "leaves_reached": int((sizes > 0).sum()),
+        "leaves_in_use": int((sizes >= IN_USE_SHARE * len(leaf)).sum()),
+    }
+    if targets.ndim == 1:
+        majority: dict[int, int] = defaultdict(int)
+        for (index, _), count in Counter(zip(leaf.tolist(), targets.tolist(), strict=True)).items():
+            majority[index] = max(majority[index], count)
+        figures["purity_percent"] = 100 * sum(majority.values()) / len(leaf)
+    else:
+        centred = targets - targets.mean(axis=0, dtype=np.float64)
+        between = sum((np.bincount(leaf, c) ** 2 / np.maximum(sizes, 1)).sum() for c in centred.T)
+        total = np.square(centred).sum()
+        figures["variance_explained_percent"] = float(100 * between / total) if total else 0.0
+    return figures

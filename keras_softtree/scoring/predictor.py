@@ -1,0 +1,73 @@
+"""One way to ask any model, Keras or exported, for its answers."""
+
+from typing import Any, NamedTuple, Protocol
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_softtree.data import Schema
+from keras_softtree.errors import InputError
+from keras_softtree.layers.finding import find_trees, routed
+from keras_softtree.layers.observing import observe_trees
+
+_LEAF_VALUES_PER_CALL = 20_000_000
+
+
+class Answers(NamedTuple):
+    outputs: np.ndarray
+    """`(rows, outputs)` probabilities or values."""
+    leaf: np.ndarray | None = None
+    """The leaf that each row reaches, if there is a tree."""
+    one_path: np.ndarray | None = None
+    """The outputs under hard routing, if both routings can be had."""
+    mixture: np.ndarray | None = None
+    """The outputs under soft routing, likewise."""
+
+
+class Predictor(Protocol):
+    schema: Schema
+
+    def __call__(self, inputs: np.ndarray) -> Answers: ...
+
+
+def require_tensorflow() -> None:
+    if keras.backend.backend() != "tensorflow":
+        raise InputError(
+            f"This needs Keras's TensorFlow backend, not {keras.backend.backend()}. Set "
+            "KERAS_BACKEND=tensorflow. The layers and saved models work on every backend."
+        )
+
+
+class KerasPredictor:
+    """Answers from a Keras model, routed as asked or else as the model is set."""
+
+    def __init__(self, model: keras.Model, schema: Schema, routing: str | None = None) -> None:
+        require_tensorflow()
+        self.schema = schema
+
+        def answer(inputs: Any) -> dict[str, Any]:
+            with routed(model, routing), observe_trees() as calls:
+                answers = {"outputs": model(inputs, training=False)}
+            if calls and len(calls[-1].inputs.shape) == 2:
+                head = calls[-1]
+                answers["leaf"] = head.tree.leaf_index(head.inputs)
+                if head.outputs is answers["outputs"]:
+                    hard = head.probabilities is None
+                    with routed(head.tree, "soft" if hard else "hard"):
+                        answers["mixture" if hard else "one_path"] = head.tree(head.inputs)
+                    answers["one_path" if hard else "mixture"] = head.outputs
+            return answers
+
+        spec = tf.TensorSpec((None, *schema.input_shape))
+        self._answer = tf.function(answer, autograph=False).get_concrete_function(spec)
+        sizes = [tree.shape.num_leaves * tree.leaves.units for tree in find_trees(model)]
+        self._rows_per_call = max(1, _LEAF_VALUES_PER_CALL // max(sizes, default=1))
+
+    def __call__(self, inputs: np.ndarray) -> Answers:
+        size = self._rows_per_call
+        parts = [
+            self._answer(tf.constant(inputs[start : start + size], tf.float32))
+            for start in range(0, len(inputs), size)
+        ]
+        return Answers(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})

@@ -1,0 +1,76 @@
+"""The training batches. Each follows from the seed and its step number alone.
+
+That is what lets a resumed run, and any number of replicas, see the same batches.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_softtree.data import Split
+from keras_softtree.training.settings import Settings
+
+MAX_SHIFT = 4
+
+_ORDER_STREAM, _AUGMENT_STREAM = 1, 2
+
+
+class Batches:
+    """Full batches in a new order each epoch. An epoch's last one is filled from its first rows."""
+
+    def __init__(self, split: Split, settings: Settings) -> None:
+        self._split, self._settings = split, settings
+        self.steps_per_epoch = math.ceil(len(split) / settings.batch_size)
+        self.steps = self.steps_per_epoch * settings.epochs
+        self._order = lru_cache(2)(self._shuffle)
+
+    def shard(self, step: int, replica: int) -> tuple[np.ndarray, np.ndarray]:
+        """One replica's part of a step's batch."""
+        settings = self._settings
+        size = settings.batch_size // settings.replicas
+        part = slice(replica * size, (replica + 1) * size)
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        indices = self._order(epoch)[batch][part]
+        inputs = self._split.inputs(indices)
+        if settings.augment:
+            random = np.random.default_rng([settings.seed, _AUGMENT_STREAM, step])
+            inputs = augment(inputs, random.random((settings.batch_size, 3))[part])
+        return inputs, self._split.targets[indices]
+
+    def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
+        """The shards of one worker's replicas, step by step."""
+        local = context.num_replicas_in_sync // context.num_input_pipelines
+        first_replica = context.input_pipeline_id * local
+        examples = self.shard(0, 0)
+
+        def load(number: Any) -> tuple[np.ndarray, np.ndarray]:
+            return self.shard(int(number) // local, first_replica + int(number) % local)
+
+        def element(number: Any) -> tuple[Any, ...]:
+            tensors = tf.numpy_function(load, [number], [example.dtype for example in examples])
+            return tuple(map(tf.ensure_shape, tensors, [example.shape for example in examples]))
+
+        numbers = tf.data.Dataset.range(first_step * local, self.steps * local)
+        return numbers.map(tf.autograph.experimental.do_not_convert(element)).prefetch(4 * local)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        random = np.random.default_rng([self._settings.seed, _ORDER_STREAM, epoch])
+        shape = (self.steps_per_epoch, self._settings.batch_size)
+        return np.resize(random.permutation(len(self._split)), shape)
+
+
+def augment(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Shift and flip each image by its three uniform draws, mirroring at the edges."""
+    count, height, width, _ = images.shape
+    margin = (MAX_SHIFT, MAX_SHIFT)
+    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)), mode="reflect")
+    corners = (draws[:, :2] * (2 * MAX_SHIFT + 1)).astype(int)
+    shifted = np.empty_like(images)
+    for index in range(count):
+        top, left = corners[index]
+        window = padded[index, top : top + height, left : left + width]
+        shifted[index] = window[:, ::-1] if draws[index, 2] < 0.5 else window
+    return shifted

@@ -1,0 +1,171 @@
+"""From settings and data to a model."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_softtree.data import Schema, Split
+from keras_softtree.errors import InputError
+from keras_softtree.layers import SoftTree
+from keras_softtree.layers.finding import all_layers, head_tree
+from keras_softtree.layers.tensors import Tensor
+from keras_softtree.models import assemble, conv_backbone, mlp_head, wide_resnet
+from keras_softtree.models.backbones import project
+from keras_softtree.runs import Run, load_keras_file
+from keras_softtree.training import recipes
+from keras_softtree.training.settings import BACKBONES, Settings
+
+_STATISTICS_ROWS = 20_000
+
+
+def input_statistics(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each input value, over a sample of the rows."""
+    sample = split.sample(_STATISTICS_ROWS)
+    first = sample.inputs(slice(1)).astype(np.float64)  # Keeps the sums small, so they are exact.
+    total, squares = np.zeros((2, *first.shape[1:]))
+    for inputs, _ in sample.batches():
+        total += (inputs - first).sum(axis=0)
+        squares += np.square(inputs - first).sum(axis=0)
+    shift = total / len(sample)
+    return first[0] + shift, np.maximum(squares / len(sample) - shift**2, 0)
+
+
+def build_model(
+    settings: Settings,
+    schema: Schema,
+    statistics: tuple[np.ndarray, np.ndarray],
+    *,
+    policy: str = "float32",
+    synchronized: bool = False,
+) -> keras.Model:
+    """Build the model that resolved settings describe. It takes raw inputs."""
+    with _dtype_policy(policy):
+        if settings.backbone in BACKBONES:
+            scaling = recipes.input_scaling(settings, schema, *statistics)
+            stages = [scaling, partial(_backbone, settings, synchronized)]
+        else:
+            stages = [partial(_own_backbone, settings, synchronized)]
+        return assemble(schema.input_shape, [*stages, partial(_head, settings, schema)])
+
+
+def own_model(model: str | keras.Model) -> keras.Model:
+    """A fresh copy of a user's model, by way of a file, as the finished run will be opened."""
+    if isinstance(model, str):
+        return Run(model).model if Path(model).is_dir() else load_keras_file(Path(model))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"{model.name}.keras")
+        keras.saving.save_model(model, path)
+        return load_keras_file(path)
+
+
+def backbone_input_shape(settings: Settings) -> tuple[int, ...] | None:
+    """The picture shape that the settings ask for, if any."""
+    if settings.backbone is None or settings.backbone in BACKBONES:
+        return settings.image_size
+    shape = getattr(own_model(settings.backbone), "input_shape", (None,))[1:]
+    fixed = len(shape) == 3 and all(isinstance(size, int) for size in shape)
+    return (*(settings.image_size or shape[:2]), shape[2]) if fixed else settings.image_size
+
+
+def build_teacher(
+    settings: Settings, schema: Schema, mean: np.ndarray, spread: np.ndarray
+) -> keras.Model | None:
+    """The teacher, with its outputs standardised as the targets are."""
+    if settings.teacher is None:
+        return None
+    is_run = isinstance(settings.teacher, str) and Path(settings.teacher).is_dir()
+    if is_run and Run(settings.teacher).schema != schema:
+        raise InputError(f"The teacher {settings.teacher} has other inputs or classes than DATA.")
+    outputs = _call_own(own_model(settings.teacher), inputs := keras.Input(schema.input_shape))
+    if tuple(outputs.shape[1:]) != (schema.outputs,):
+        raise InputError(
+            f"The teacher's outputs have shape {outputs.shape[1:]}, not ({schema.outputs},)."
+        )
+    scaling = keras.layers.Rescaling((1 / spread).tolist(), (-mean / spread).tolist())
+    return keras.Model(inputs, scaling(outputs))
+
+
+def unscale_head(model: keras.Model, mean: np.ndarray, spread: np.ndarray) -> None:
+    """Make a head that was trained on standardised targets answer in the targets' own units."""
+    head = model.layers[-1]
+    part = head_tree(head).leaves if isinstance(head, SoftTree) else head
+    offsets = part.bias if hasattr(part, "bias") else part.kernel
+    if offsets is not part.kernel:
+        kernel = part.kernel.numpy()
+        part.kernel.assign(kernel * (spread[:, None] if kernel.ndim == 3 else spread))
+    offsets.assign(offsets.numpy() * spread + mean)
+
+
+@contextmanager
+def _dtype_policy(name: str) -> Iterator[None]:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
+
+
+def _backbone(settings: Settings, synchronized: bool, inputs: Tensor) -> Tensor:
+    shared: dict[str, Any] = {"dropout": settings.dropout, "synchronized": synchronized}
+    if settings.backbone == "none":
+        return project(keras.layers.Flatten()(inputs), 0, settings.dropout)
+    if settings.backbone == "conv":
+        batch_norm = settings.recipe != "paper"
+        return conv_backbone(inputs, settings.z_dim, batch_norm=batch_norm, **shared)
+    return wide_resnet(inputs, settings.z_dim, width=int(settings.backbone[-1]), **shared)
+
+
+def _own_backbone(settings: Settings, synchronized: bool, inputs: Tensor) -> Tensor:
+    backbone = own_model(settings.backbone)
+    backbone.name = "backbone"
+    policy = keras.config.dtype_policy()
+    for layer in all_layers(backbone):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.synchronized = synchronized
+        if layer.weights and layer.variable_dtype == "float32" and not layer.quantization_mode:
+            layer.dtype_policy = policy
+    features = _call_own(backbone, inputs)
+    if len(features.shape) == 4:
+        features = keras.layers.GlobalAveragePooling2D()(features)
+    return project(keras.layers.Flatten()(features), settings.z_dim, settings.dropout)
+
+
+def _call_own(model: keras.Model, inputs: Tensor) -> Tensor:
+    try:
+        outputs = model(inputs)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"The model '{model.name}' cannot take rows of shape {inputs.shape[1:]}: "
+            f"{' '.join(str(error).split())[:300]}"
+        ) from error
+    if not isinstance(outputs, keras.KerasTensor):
+        raise InputError(f"The model '{model.name}' must return one tensor.")
+    return outputs
+
+
+def _head(settings: Settings, schema: Schema, features: Tensor) -> Tensor:
+    if settings.head == "mlp":
+        softmax = not settings.regression
+        return mlp_head(features, settings.hidden_units, schema.outputs, softmax=softmax)
+    penalised = settings.l1 or settings.l2
+    tree = SoftTree(
+        depth=settings.depth,
+        linear_leaves=settings.leaves == "linear",
+        num_classes=None if settings.regression else schema.outputs,
+        units=schema.outputs if settings.regression else None,
+        leaf_bias=settings.regression or settings.recipe != "paper",
+        keep_probability=settings.keep_probability,
+        drop_mode=settings.drop_mode,
+        gate_regularizer=keras.regularizers.L1L2(settings.l1, settings.l2) if penalised else None,
+        memory_limit_gb=settings.memory_limit_gb,
+        name="tree",
+    )
+    tree.check_memory(features.shape[-1], settings.batch_size // settings.replicas)
+    return tree(features)

@@ -1,0 +1,127 @@
+"""A model in training: its optimizer, its step, and the plain model that it has become."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_softtree.data import Schema, Split
+from keras_softtree.readable import AnnealTemperature, Readable
+from keras_softtree.training import building, recipes
+from keras_softtree.training.batches import Batches
+from keras_softtree.training.devices import Devices
+from keras_softtree.training.settings import Settings
+
+
+class Learner:
+    """Takes the steps itself: `fit` neither runs on several machines nor resumes exactly."""
+
+    def __init__(self, settings: Settings, schema: Schema, split: Split, devices: Devices) -> None:
+        self.settings, self.schema, self.devices = settings, schema, devices
+        self.batches = Batches(split, settings)
+        self.schedule = recipes.learning_rate(settings, schema, self.batches.steps_per_epoch)
+        self._mean, self._spread = _target_scaling(split, schema)
+
+        build = partial(building.build_model, settings, schema, building.input_statistics(split))
+        self._plain = build()
+        half = "mixed_float16" if devices.has_gpu else "mixed_bfloat16"
+        keras.utils.set_random_seed(settings.seed)
+        with devices.strategy.scope():
+            model = build(
+                policy=half if settings.mixed_precision else "float32",
+                synchronized=devices.replicas > 1,
+            )
+            self._trainee = Readable(
+                model,
+                information_gain=settings.information_gain,
+                path_loss=settings.path_loss,
+                leaf_balance=settings.leaf_balance,
+                teacher=building.build_teacher(settings, schema, self._mean, self._spread),
+                distillation=settings.distillation,
+            )
+            self._trainee.compile(
+                recipes.optimizer(settings, self.schedule, model),
+                "mean_squared_error" if settings.regression else "categorical_crossentropy",
+                jit_compile=False,
+                auto_scale_loss=False,
+            )
+            self._optimizer = self._trainee.optimizer
+            if model.compute_dtype == "float16":
+                self._optimizer = keras.optimizers.LossScaleOptimizer(self._optimizer)
+            self._optimizer.build(model.trainable_weights)
+        self._annealing = AnnealTemperature(settings.final_temperature, settings.epochs)
+        self._annealing.set_model(model)
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """All that a step reads and changes, random states included."""
+        return [*self._trainee.variables, *self._optimizer.variables]
+
+    def stepper(self, first_step: int) -> Callable[[], Any]:
+        """A function that takes the next step, and returns its loss and mean error."""
+        strategy = self.devices.strategy
+        dataset = strategy.distribute_datasets_from_function(
+            partial(self.batches.dataset, first_step)
+        )
+        replica_step = self._replica_step
+        if self._gains_from_xla():
+            replica_step = tf.function(replica_step, jit_compile=True, autograph=False)
+
+        @tf.function(autograph=False)
+        def step(batches: Any) -> Any:
+            return strategy.reduce("SUM", strategy.run(replica_step, next(batches)), axis=None)
+
+        return partial(step, iter(dataset))
+
+    def end_epoch(self, epoch: int) -> None:
+        if self.settings.final_temperature != 1:
+            self._annealing.on_epoch_end(epoch)
+
+    def model(self) -> keras.Model:
+        """The weights so far, in a float32 model on one device that answers in the data's units."""
+        self._plain.set_weights(self._trainee.model.get_weights())
+        if self.settings.regression:
+            building.unscale_head(self._plain, self._mean, self._spread)
+        return self._plain
+
+    def _gains_from_xla(self) -> bool:
+        settings = self.settings
+        if settings.replicas > 1 or settings.teacher is not None:
+            return False
+        # On a CPU, XLA's convolutions and random numbers are several times slower.
+        random = settings.dropout > 0 or settings.keep_probability < 1
+        return settings.backbone == "none" and (self.devices.has_gpu or not random)
+
+    def _replica_step(self, inputs: Any, targets: Any) -> Any:
+        settings, trainee = self.settings, self._trainee
+        if settings.regression:
+            wanted = (targets - self._mean) / self._spread
+        else:
+            floor = settings.label_smoothing / self.schema.outputs
+            peak = 1 - settings.label_smoothing + floor
+            wanted = tf.one_hot(targets, self.schema.outputs, peak, floor)
+        with tf.GradientTape() as tape:
+            outputs = trainee(inputs, training=True)
+            loss = trainee.compute_loss(inputs, wanted, outputs)
+            loss += recipes.decay_penalty(settings, trainee) / settings.replicas
+            scaled_loss = self._optimizer.scale_loss(loss)
+        weights = trainee.trainable_weights
+        self._optimizer.apply(tape.gradient(scaled_loss, weights), weights)
+
+        outputs = tf.cast(outputs, tf.float32)
+        if settings.regression:
+            errors = tf.square(tf.cast((outputs - wanted) * self._spread, tf.float64))
+        else:
+            errors = tf.cast(tf.argmax(outputs, 1, tf.int32) != targets, tf.float64)
+        return tf.stack([tf.cast(loss, tf.float64), tf.reduce_mean(errors) / settings.replicas])
+
+
+def _target_scaling(split: Split, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    if schema.class_names is not None:
+        return np.zeros(schema.outputs, np.float32), np.ones(schema.outputs, np.float32)
+    values = split.targets.astype(np.float64)
+    spread = np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
+    return values.mean(axis=0).astype(np.float32), spread.astype(np.float32)

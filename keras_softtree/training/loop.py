@@ -1,0 +1,101 @@
+"""The loop over steps and epochs, with its checks, progress and checkpoints."""
+
+import math
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+
+from keras_softtree.data import Split
+from keras_softtree.errors import InputError
+from keras_softtree.progress import note, progress_bar
+from keras_softtree.runs import run
+from keras_softtree.scoring import KerasPredictor, score
+from keras_softtree.training import checkpoint
+from keras_softtree.training.checkpoint import Position
+from keras_softtree.training.history import write_history
+from keras_softtree.training.learner import Learner
+
+CHECKPOINT_SECONDS = 120
+
+# Reading the loss waits for the device, so it is read only this often.
+_STEPS_PER_CHECK = 16
+
+
+def run_epochs(
+    learner: Learner,
+    position: Position,
+    validation: Split | None,
+    folder: Path | None,
+    tensorboard: bool,
+) -> None:
+    """Train from `position` to the end, advancing it. With no `folder`, nothing is written."""
+    per_epoch, steps = learner.batches.steps_per_epoch, learner.batches.steps
+    step = learner.stepper(position.step)
+    predictor = KerasPredictor(learner.model(), learner.schema)
+    began = saved = time.monotonic()
+    earlier_seconds, pace_from = position.seconds, None
+
+    with progress_bar("Training", steps, position.step) as advance:
+        while position.step < steps:
+            count = min(_STEPS_PER_CHECK, per_epoch - position.step % per_epoch)
+            totals = np.sum([step() for _ in range(count)], axis=0) + position.epoch_totals
+            position.step += count
+            position.epoch_totals = totals.tolist()
+            _check_finite(totals, "loss", position.step)
+            advance(count)
+            pace_from = pace_from or (time.monotonic(), position.step - 1)  # After the tracing.
+
+            epoch, within = divmod(position.step, per_epoch)
+            if within and time.monotonic() - saved < CHECKPOINT_SECONDS:
+                continue
+            for variable in learner.variables:
+                _check_finite(variable.numpy(), "weights", position.step, variable.path)
+            position.seconds = earlier_seconds + time.monotonic() - began
+            if not within:
+                learner.end_epoch(epoch - 1)
+                learner.model()
+                figures = score(predictor, validation) if validation else {}
+                position.history.append(_history_row(learner, position, figures))
+                position.epoch_totals = [0.0, 0.0]
+                pace = (time.monotonic() - pace_from[0]) / (position.step - pace_from[1])
+                _report(position.history[-1], steps // per_epoch, pace * (steps - position.step))
+            if folder is not None:
+                if not within:
+                    write_history(folder, position.history, tensorboard)
+                checkpoint.save(folder / run.CHECKPOINT, learner.variables, position)
+            saved = time.monotonic()
+
+
+def _check_finite(values: np.ndarray, what: str, step: int, name: str = "") -> None:
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"The {what} turned NaN or infinite by step {step:,}{f' ({name})' if name else ''}, "
+            "so training stopped and no model was saved. Try a lower learning rate."
+        )
+
+
+def _history_row(
+    learner: Learner, position: Position, figures: dict[str, float]
+) -> dict[str, float]:
+    per_epoch = learner.batches.steps_per_epoch
+    loss, error = (total / per_epoch for total in position.epoch_totals)
+    regression = learner.settings.regression
+    return {
+        "epoch": position.step // per_epoch,
+        "loss": loss,
+        **({"rmse": math.sqrt(error)} if regression else {"error_percent": 100 * error}),
+        **{f"validation_{name}": value for name, value in figures.items() if name != "rows"},
+        "learning_rate": float(learner.schedule(position.step - 1)),
+        "seconds": round(position.seconds, 2),
+    }
+
+
+def _report(row: dict[str, float], epochs: int, seconds_left: float) -> None:
+    parts = [f"Epoch {row['epoch']}/{epochs}", f"loss {row['loss']:.4f}"]
+    if "validation_error_percent" in row:
+        parts.append(f"validation error {row['validation_error_percent']:.2f}%")
+    if "validation_rmse" in row:
+        parts.append(f"validation RMSE {row['validation_rmse']:.5g}")
+    note("  ".join([*parts, f"{timedelta(seconds=round(seconds_left))} left"]))

@@ -1,0 +1,159 @@
+"""The two recipes. Each fills in open settings from the shape of the data, never its name."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_softtree.data import Dataset, Schema
+from keras_softtree.errors import InputError
+from keras_softtree.readable.wrapper import default_information_gain
+from keras_softtree.training.settings import AUTO, Settings
+
+_MAX_VALIDATION_ROWS = 5000
+
+
+def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
+    """Return settings with nothing left open."""
+    schema, total = dataset.schema, len(dataset.train)
+    images = len(schema.input_shape) == 3
+    if settings.augment and not images:
+        raise InputError(f"Only images can be augmented. The rows have shape {schema.input_shape}.")
+    if settings.label_smoothing and settings.regression:
+        raise InputError("Label smoothing is for classification, not regression.")
+    uses_all = settings.recipe == "paper" and _paper_row(schema) == "many classes"
+    share = 0.0 if uses_all or dataset.validation else min(0.1, _MAX_VALIDATION_ROWS / total)
+    settings = _fill(
+        settings,
+        backbone="conv" if images else "none",
+        validation_fraction=share,
+        replicas=replicas,
+    )
+
+    rows = max(1, total - validation_rows(settings, total))
+    recipe = _paper if settings.recipe == "paper" else _default
+    settings = recipe(settings, schema, rows)
+    if settings.head != "tree":
+        settings = replace(settings, information_gain=0, path_loss=0, leaf_balance=0)
+    # Every batch is full and splits evenly: an uneven one is weighted wrongly across replicas.
+    batch_size = math.ceil(min(settings.batch_size, rows) / replicas) * replicas
+    return replace(settings, batch_size=batch_size)
+
+
+def validation_rows(settings: Settings, total: int) -> int:
+    share = settings.validation_fraction
+    return max(1, round(share * total)) if share else 0
+
+
+def _fill(settings: Settings, **choices: Any) -> Settings:
+    return replace(settings, **{k: v for k, v in choices.items() if getattr(settings, k) is AUTO})
+
+
+def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
+    raw, linear = settings.backbone == "none", settings.leaves == "linear"
+    own_backbone = not raw and settings.backbone not in ("conv", "wrn-28-1", "wrn-28-2")
+    images, classes = len(schema.input_shape) == 3, not settings.regression
+    settings = _fill(settings, batch_size=32 if rows < 5000 else 64 if rows < 20000 else 128)
+    steps_per_epoch = math.ceil(rows / settings.batch_size)
+    if raw:
+        # Adam moves every weight by about the rate, so a logit moves more with more inputs.
+        rate = min(0.05, (0.1 if linear else 0.3) / math.sqrt(math.prod(schema.input_shape)))
+        dropout = 0.2 if images else 0.0
+    else:
+        rate, dropout = 1e-3 if own_backbone else 4e-3, 0.3 if settings.backbone == "conv" else 0.0
+    return _fill(
+        settings,
+        epochs=max(30, min(300, math.ceil(2000 / steps_per_epoch))),
+        learning_rate=rate,
+        weight_decay=0.05,
+        dropout=dropout if classes else 0.0,
+        keep_probability=1.0,
+        label_smoothing=0.0,
+        augment=False,
+        information_gain=default_information_gain(linear, not raw, classes),
+        path_loss=1.0,
+    )
+
+
+def _paper_row(schema: Schema) -> str:
+    """Which of the paper's set-ups the data resembles: MNIST's, CIFAR-10's or Imagenet32's."""
+    if len(schema.input_shape) != 3 or schema.input_shape[2] == 1:
+        return "grey"
+    return "many classes" if schema.outputs > 100 else "colour"
+
+
+def _paper(settings: Settings, schema: Schema, rows: int) -> Settings:
+    row = _paper_row(schema)
+    settings = _fill(settings, batch_size=256 if row == "grey" else 128)
+    steps_per_epoch = math.ceil(rows / settings.batch_size)
+    return _fill(
+        settings,
+        epochs={"grey": 100, "colour": math.ceil(64000 / steps_per_epoch), "many classes": 40}[row],
+        learning_rate=0.1 if row == "colour" else 0.01,
+        weight_decay=1e-4 if row == "colour" else 0.0,
+        dropout=0.0,
+        keep_probability=0.5,
+        label_smoothing=0.0,
+        augment=row != "grey",
+        information_gain=0.0,
+        path_loss=0.0,
+    )
+
+
+def learning_rate(settings: Settings, schema: Schema, steps_per_epoch: int) -> Any:
+    """The rate as a function of the step."""
+    schedules, rate = keras.optimizers.schedules, settings.learning_rate
+    if settings.recipe == "default":
+        steps = settings.epochs * steps_per_epoch
+        warmup = max(1, steps // 20)
+        return schedules.CosineDecay(
+            rate / warmup, max(1, steps - warmup), warmup_target=rate, warmup_steps=warmup
+        )
+    row = _paper_row(schema)
+    if row == "colour":  # A boundary is the last step at the old rate, and steps count from 0.
+        return schedules.PiecewiseConstantDecay([31999, 47999], [rate, rate / 10, rate / 100])
+    factor = 1.0 if row == "grey" else 0.2
+    return schedules.ExponentialDecay(rate, 10 * steps_per_epoch, factor, staircase=True)
+
+
+def optimizer(settings: Settings, schedule: Any, model: keras.Model) -> keras.Optimizer:
+    if settings.recipe == "paper":
+        return keras.optimizers.SGD(schedule, momentum=0.9)
+    adamw = keras.optimizers.AdamW(schedule, weight_decay=settings.weight_decay)
+    adamw.exclude_from_weight_decay([w for w in model.trainable_weights if not _decays(w)])
+    return adamw
+
+
+def decay_penalty(settings: Settings, model: keras.Model) -> Any:
+    """The paper's weight decay, as a loss. `SGD(weight_decay=)` would bypass the momentum."""
+    if settings.recipe != "paper" or not settings.weight_decay:
+        return 0.0
+    penalty = keras.regularizers.L2(settings.weight_decay / 2)
+    return sum(penalty(weight) for weight in model.trainable_weights if _decays(weight))
+
+
+def _decays(weight: keras.Variable) -> bool:
+    return len(weight.shape) > 1 and weight.name != "bias"
+
+
+def input_scaling(
+    settings: Settings, schema: Schema, mean: np.ndarray, variance: np.ndarray
+) -> keras.Layer:
+    """The model's first layer, given the training mean and variance of each input value."""
+    images = len(schema.input_shape) == 3
+    if images and settings.recipe == "paper":
+        spread = np.asarray(schema.white or 1.0)
+        mean = np.zeros(()) if _paper_row(schema) == "grey" else mean
+    elif images and settings.backbone == "none":
+        spread = np.sqrt(variance.mean() + mean.var())
+    elif images:  # Convolutions need the same scaling at every position.
+        spread = np.sqrt(variance.mean(axis=(0, 1)) + mean.var(axis=(0, 1)))
+        mean = mean.mean(axis=(0, 1))
+    else:
+        spread = np.sqrt(variance)
+    scale = 1 / np.where(spread > 0, spread, 1.0)
+    return keras.layers.Rescaling(
+        scale.tolist(), (-mean * scale).tolist(), name="scaling", dtype="float32"
+    )

@@ -1,0 +1,3 @@
+from softtree_cli.app import main
+
+main()

@@ -1,0 +1,24 @@
+import json
+from typing import Annotated
+
+import typer
+
+from softtree_cli import options
+
+
+def evaluate(
+    run: options.StoredModel,
+    data: options.Data,
+    routing: options.Routing = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score a model on DATA's test split, or on all of DATA if it has none."""
+    from keras_softtree import inference
+    from keras_softtree.scoring.metrics import in_words
+
+    figures = inference.evaluate(run, data, routing=routing)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        for label, value in in_words(figures).items():
+            print(f"{label:<34}{value:>12}")

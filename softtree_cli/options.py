@@ -1,0 +1,93 @@
+"""Arguments that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+DATA_HELP = "A TFDS name, an .npz, a folder of class folders of images, or 'digits'."
+
+Data = Annotated[str, typer.Argument(help=DATA_HELP, metavar="DATA")]
+TrainingData = Annotated[str, typer.Argument(help=DATA_HELP, metavar="[DATA]")]
+RunFolder = Annotated[Path, typer.Argument(help="A run folder.", metavar="RUN")]
+StoredModel = Annotated[
+    Path, typer.Argument(help="A run folder, a SavedModel or a .tflite file.", metavar="RUN")
+]
+Routing = Annotated[
+    Literal["soft", "hard"] | None,
+    typer.Option(help="Mix all leaves (default), or follow one path."),
+]
+
+# One row for each field of `keras_softtree.training.Settings`, which holds the defaults.
+SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
+    "Data": {
+        "task": (Literal["classification", "regression"], "Default: classification."),
+        "image_size": (str, "Resize pictures to SIDE or HEIGHTxWIDTH. Default: their median."),
+        "validation_fraction": (float, "Share held out. Default: 0.1, up to 5,000 rows."),
+    },
+    "Model": {
+        "backbone": (str, "none, conv (default for images), wrn-28-1, wrn-28-2 or a .keras file."),
+        "z_dim": (int, "Size of the backbone's projection, or 0 for none. Default: 100."),
+        "head": (Literal["tree", "mlp"], "Default: tree."),
+        "depth": (int, "Levels of gates, 1 to 16. Default: 5."),
+        "leaves": (Literal["linear", "constant"], "Default: linear."),
+        "hidden_units": (int, "Of the MLP head, or 0 for a plain dense head. Default: 32."),
+    },
+    "Training (the recipe chooses what you leave out)": {
+        "recipe": (Literal["default", "paper"], "Ours, or the paper's as written."),
+        "epochs": (int, "Passes over the training rows."),
+        "batch_size": (int, "Rows in a step, over all replicas."),
+        "learning_rate": (float, "The peak of the schedule."),
+        "seed": (int, "Decides the validation split, weights, order and masks. Default: 0."),
+        "keep_probability": (float, "Chance that a gate weight is kept, in (0, 1]."),
+        "drop_mode": (Literal["dropconnect", "dropout"], "Default: dropconnect."),
+        "l1": (float, "L1 penalty on gate weights."),
+        "l2": (float, "L2 penalty on gate weights."),
+        "dropout": (float, "Share of features dropped before z, or before a head on raw inputs."),
+        "weight_decay": (float, "On all kernels."),
+        "label_smoothing": (float, "Share of each label spread over all classes."),
+        "augment": (bool, "Flip images, and shift them by up to 4 pixels."),
+    },
+    "Readability": {
+        "information_gain": (float, "Weight of the term that makes leaves pure."),
+        "path_loss": (float, "Weight of the term that makes one path enough."),
+        "leaf_balance": (float, "Weight of a penalty on uneven leaf use."),
+        "final_temperature": (float, "Anneal the gates' temperature from 1 to this."),
+        "teacher": (str, "A run or .keras file to distil from."),
+        "distillation": (float, "Weight of the teacher. Default: 1."),
+    },
+    "Hardware": {
+        "replicas": (int, "Devices to train on. Default: every GPU, or one CPU."),
+        "mixed_precision": (bool, "Compute in float16 on a GPU, bfloat16 on a CPU."),
+        "memory_limit_gb": (float, "Refuse a tree that needs more. Default: 4."),
+    },
+}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `**settings` into one option for each setting. Those not given are None."""
+    signature = inspect.signature(command)
+    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)],
+        )
+        for panel, rows in SETTINGS.items()
+        for name, (kind, text) in rows.items()
+    ]
+    command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+    return command
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the user typed, as `Settings` takes them."""
+    typed = {name: value for name, value in settings.items() if value is not None}
+    if "image_size" in typed:
+        sides = [int(s) if s.isdecimal() else s for s in typed["image_size"].lower().split("x")]
+        typed["image_size"] = sides[0] if len(sides) == 1 else sides
+    return typed

@@ -1,0 +1,19 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from softtree_cli import options
+
+
+def predict(
+    run: options.StoredModel,
+    data: Annotated[str, typer.Argument(help="An image, a folder or an .npz.", metavar="INPUT")],
+    top: Annotated[int, typer.Option(help="How many classes to print for each input.")] = 1,
+    routing: options.Routing = None,
+) -> None:
+    """Print the class and its probability for each input, as CSV."""
+    from keras_softtree import inference
+    from keras_softtree.files import print_csv
+
+    print_csv(inference.predict(run, data, top=top, routing=routing), sys.stdout)

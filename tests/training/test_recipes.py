@@ -1,0 +1,103 @@
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from keras_softtree.data import Schema, load_dataset
+from keras_softtree.models import assemble, conv_backbone, wide_resnet
+from keras_softtree.training import Settings, recipes
+from keras_softtree.training.batches import Batches, augment
+from keras_softtree.training.building import build_model, input_statistics
+from tests.helpers import array, stripes
+
+
+def paper(shape, classes, rows):
+    schema = Schema(shape, 255, tuple(map(str, range(classes))), classes)
+    dataset = SimpleNamespace(schema=schema, train=range(rows), validation=None)
+    return recipes.resolve(Settings(recipe="paper"), dataset, 1), schema
+
+
+@pytest.mark.parametrize(
+    ("data", "expected", "rates"),
+    [
+        (((28, 28, 1), 10, 60_000), (5000, 256, False, 0), {0: 0.01, 20_000: 0.01}),
+        (
+            ((32, 32, 3), 10, 50_000),
+            (5000, 128, True, 1e-4),
+            {31_999: 0.1, 32_000: 0.01, 47_999: 0.01, 48_000: 0.001},
+        ),
+        (((32, 32, 3), 1000, 1_281_167), (0, 128, True, 0), {999: 0.01, 1000: 0.002, 2000: 0.0004}),
+    ],
+)
+def test_the_paper_recipe_is_as_written(data, expected, rates):
+    settings, schema = paper(*data)
+    held = recipes.validation_rows(settings, data[2])
+    assert (held, settings.batch_size, settings.augment, settings.weight_decay) == expected
+    assert (settings.keep_probability, settings.drop_mode) == (0.5, "dropconnect")
+    assert not any([settings.information_gain, settings.path_loss, settings.label_smoothing])
+    schedule = recipes.learning_rate(settings, schema, steps_per_epoch=100)
+    assert {step: float(schedule(step)) for step in rates} == pytest.approx(rates)
+    optimizer = recipes.optimizer(settings, schedule, None)
+    assert (type(optimizer), optimizer.momentum) == (keras.optimizers.SGD, 0.9)
+    assert optimizer.weight_decay is None
+
+
+def test_the_paper_model_has_the_weights_counted_by_hand():
+    settings, schema = paper((28, 28, 1), 10, 60_000)
+    model = build_model(settings, schema, (np.ones((28, 28, 1)), np.ones((28, 28, 1))))
+    convolutions = 80 + 1168 + 2320 + 4640
+    assert model.count_params() == convolutions + (7 * 7 * 32 + 1) * 100 + 31 * 101 + 32 * 10 * 100
+    assert_allclose(array(model.layers[1](np.full((1, 28, 28, 1), 51.0))), 0.2, rtol=1e-6)
+
+
+def test_the_paper_subtracts_the_mean_and_decays_kernels_through_the_loss():
+    settings, schema = paper((4, 4, 3), 10, 50_000)
+    mean = np.arange(48.0).reshape(4, 4, 3)
+    scaling = recipes.input_scaling(settings, schema, mean, mean)
+    assert_allclose(array(scaling(mean[None] + 51)), 0.2, rtol=1e-5)
+    dense = keras.layers.Dense(3, kernel_initializer="ones", bias_initializer="ones")
+    dense.build((None, 2))
+    assert float(recipes.decay_penalty(settings, dense)) == pytest.approx(5e-5 * 6)
+
+
+@pytest.mark.parametrize(("width", "millions"), [(1, 0.37), (2, 1.47)])
+def test_wide_resnets_have_their_usual_size(width, millions):
+    model = assemble((32, 32, 3), [lambda x: wide_resnet(x, 0, width=width)])
+    assert model.output_shape == (None, 64 * width)
+    assert model.count_params() / 1e6 == pytest.approx(millions, abs=0.005)
+    kernels = [layer.kernel_size for layer in model.layers if hasattr(layer, "kernel_size")]
+    assert kernels.count((3, 3)) == 25
+
+
+def test_the_conv_backbone_takes_odd_sizes():
+    assert assemble((5, 9, 2), [lambda x: conv_backbone(x, 7)]).output_shape == (None, 7)
+
+
+def test_each_epoch_has_every_row_in_full_batches_and_a_new_order():
+    split = load_dataset({"x": np.arange(33), "y": np.arange(33) % 2}).train
+
+    def rows(epoch, seed=0):
+        batches = Batches(split, Settings(batch_size=32, epochs=2, replicas=2, seed=seed))
+        shards = [batches.shard(2 * epoch + s, replica) for s in (0, 1) for replica in (0, 1)]
+        assert all(len(x) == 16 and (x[:, 0] % 2 == y).all() for x, y in shards)
+        return np.concatenate([x[:, 0] for x, _ in shards]).tolist()
+
+    assert set(rows(0)) == set(rows(1)) == set(range(33))
+    assert rows(0) != rows(1)
+    assert rows(0) != rows(0, seed=1)
+
+
+def test_augmentation_shifts_by_up_to_four_and_flips():
+    image = np.zeros((3, 16, 16, 1), "float32")
+    image[:, 7, 6] = 1
+    moved = augment(image, np.array([[0.5, 0.5, 0.9], [0, 0.999, 0.9], [0.5, 0.5, 0]]))
+    assert_array_equal(np.argwhere(moved)[:, 1:3], [[7, 6], [11, 2], [7, 9]])
+
+
+def test_input_statistics_match_numpy():
+    data = stripes(700)
+    mean, variance = input_statistics(load_dataset(data).train)
+    assert_allclose(mean[..., 0], data["x_train"].mean(axis=0))
+    assert_allclose(variance[..., 0], data["x_train"].var(axis=0))

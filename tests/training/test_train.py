@@ -1,0 +1,160 @@
+import json
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from keras_softtree import InputError, SoftTree
+from keras_softtree.data import load_dataset
+from keras_softtree.runs import Run
+from keras_softtree.training import Settings, train
+from tests.helpers import array, assert_same_weights, normal, stripes, write_class_folders
+
+TINY = Settings(backbone="none", depth=2, epochs=2)
+
+
+def test_a_run_holds_what_the_docs_say(digits_run):
+    names = {path.name for path in digits_run.path.iterdir()} - {".lock"}
+    assert names == {"model.keras", "run.json", "metrics.json", "history.csv", "curves.png"}
+    record = json.loads((digits_run.path / "run.json").read_text())
+    assert (record["format_version"], record["versions"]["keras"]) == (1, keras.__version__)
+    assert record["schema"]["class_names"] == list("0123456789")
+    assert {name for name, value in record["settings"].items() if value is None} == {
+        "image_size",
+        "teacher",
+    }
+    assert [row["epoch"] for row in digits_run.history] == [1, 2, 3, 4, 5, 6]
+    with Image.open(digits_run.path / "curves.png") as curves:
+        assert np.asarray(curves).std() > 0
+
+
+def test_the_model_is_flat_and_takes_raw_pixels(digits_run):
+    model, test = digits_run.model, load_dataset().test
+    assert isinstance(model.layers[-1], SoftTree)
+    assert not any(isinstance(layer, keras.Model) for layer in model.layers)
+    error = 100 * (array(model(test.inputs())).argmax(axis=1) != test.targets).mean()
+    assert error == pytest.approx(digits_run.metrics["test"]["error_percent"])
+    assert error < 5
+    assert digits_run.metrics["test"]["purity_percent"] > 85
+
+
+def test_the_seed_decides_the_model(tmp_path):
+    settings = Settings(depth=2, z_dim=8, epochs=2, keep_probability=0.5, augment=True)
+    first, second = (train(stripes(), tmp_path / name, settings).model for name in "ab")
+    assert_same_weights(first, second)
+    other = train(stripes(), tmp_path / "c", replace(settings, seed=1)).model
+    assert (array(other.weights[0]) != array(first.weights[0])).all()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"head": "mlp"},
+        {
+            "leaves": "constant",
+            "l1": 1e-4,
+            "l2": 1e-4,
+            "leaf_balance": 0.1,
+            "final_temperature": 0.5,
+        },
+        {"recipe": "paper", "backbone": "conv", "batch_size": 8},
+        {"backbone": "conv", "mixed_precision": True},
+    ],
+    ids=str,
+)
+def test_other_models_learn(change, tmp_path):
+    run = train(stripes(90), tmp_path, replace(TINY, **{"epochs": 12, "batch_size": 16, **change}))
+    assert run.metrics["validation"]["error_percent"] == 0
+    assert {layer.compute_dtype for layer in run.model.layers} == {"float32"}
+
+
+@pytest.mark.parametrize("change", [{}, {"leaves": "constant"}, {"head": "mlp"}], ids=str)
+def test_regression_answers_in_the_units_of_its_targets(change, tmp_path):
+    x = normal(400, 2) * [1000, 1e-3] + 50
+    y = np.stack([5e5 + 30 * x[:, 0], (x[:, 1] - 50) * 10], axis=1)
+    settings = Settings(task="regression", epochs=40, **change)
+    run = train({"x_train": x, "y_train": y}, tmp_path, settings)
+    errors = np.sqrt(np.square(array(run.model(x)) - y).mean(axis=0))
+    assert (errors < 0.3 * y.std(axis=0)).all()
+    assert run.metrics["validation"]["rmse"] < 0.3 * y[:, 0].std()
+
+
+def test_any_keras_model_is_a_backbone_and_is_left_as_it_was(tmp_path):
+    layers = [keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(4, 3, trainable=False)]
+    backbone = keras.Sequential([keras.Input((12, 12, 3)), *layers, keras.layers.Conv2D(4, 3)])
+    before = backbone.get_weights()
+    data = write_class_folders(tmp_path / "data")
+    run = train(data, tmp_path / "run", replace(TINY, backbone=backbone))
+    assert run.schema.input_shape == (12, 12, 3)
+    after = run.model.get_layer("backbone").get_weights()
+    assert (after[0] == before[0]).all()
+    assert (after[2] != before[2]).any()
+    assert (backbone.get_weights()[2] == before[2]).all()
+
+
+def test_a_run_can_teach_another(digits_run, tmp_path):
+    alone, taught = (
+        train(None, tmp_path / name, replace(TINY, epochs=1, teacher=teacher))
+        for name, teacher in (("a", None), ("b", digits_run.path))
+    )
+    assert taught.history[0]["loss"] > alone.history[0]["loss"] + 0.1
+    with pytest.raises(InputError, match="other inputs or classes"):
+        train(stripes(), tmp_path / "c", replace(TINY, teacher=digits_run.path))
+
+
+def test_two_rows_train(tmp_path):
+    run = train(stripes(2, classes=2), tmp_path, TINY, tensorboard=True)
+    assert_allclose(array(run.model(stripes(2)["x_train"][..., None])).sum(axis=1), 1, rtol=1e-5)
+    assert list((tmp_path / "tensorboard").glob("events.*"))
+
+
+def lambda_backbone():
+    return keras.Sequential([keras.Input((8, 8, 1)), keras.layers.Lambda(lambda x: x)])
+
+
+@pytest.mark.parametrize(
+    ("data", "change", "message"),
+    [
+        (stripes(side=3), {"backbone": "conv"}, "at least 4x4"),
+        ({"x": normal(9, 5), "y": np.arange(9) % 2}, {"backbone": "wrn-28-1"}, r"shape \(5,\)"),
+        (stripes(), {"depth": 10, "memory_limit_gb": 0.004}, "memory limit of 0.004 GB"),
+        (stripes(), {"backbone": "resnet"}, "wrn-28-2"),
+        (stripes(), {"backbone": "nowhere.keras"}, "no file"),
+        (stripes(), {"backbone": lambda_backbone}, "Cannot load"),
+        (stripes(), {"epochs": 0}, "at least 1"),
+    ],
+)
+def test_mistakes_are_found_before_anything_is_written(data, change, message, tmp_path):
+    change = {name: value() if callable(value) else value for name, value in change.items()}
+    with pytest.raises(InputError, match=message):
+        train(data, tmp_path / "run", replace(TINY, **change))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_nan_loss_stops_the_run_and_saves_no_model(tmp_path):
+    with pytest.raises(InputError, match="NaN"):
+        train(stripes(), tmp_path, replace(TINY, learning_rate=1e30, epochs=5))
+    with pytest.raises(InputError, match="has not finished"):
+        _ = Run(tmp_path).model
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    train(stripes(), tmp_path, TINY)
+    (tmp_path / "notes.txt").write_text("mine")
+    model = (tmp_path / "model.keras").read_bytes()
+    with pytest.raises(InputError, match="already holds a run"):
+        train(stripes(), tmp_path, TINY)
+    with pytest.raises(InputError, match="single class"):
+        train(stripes(classes=1), tmp_path, TINY, overwrite=True)
+    assert (tmp_path / "model.keras").read_bytes() == model
+    assert train(stripes(), tmp_path, replace(TINY, depth=1), overwrite=True).settings["depth"] == 1
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    (tmp_path / "run.json").write_text('{"of": "another program"}')
+    with pytest.raises(InputError, match="not of a run"):
+        train(stripes(), tmp_path, TINY, overwrite=True)
+    (tmp_path / "run.json").unlink()
+    with pytest.raises(InputError, match="holds other files"):
+        train(stripes(), tmp_path, TINY, overwrite=True)
