@@ -1,0 +1,86 @@
+"""Writing a SavedModel in TF Serving's layout."""
+
+import errno
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from keras_softtree import files
+from keras_softtree.errors import InputError
+from keras_softtree.export import runtimes
+from keras_softtree.export.decoding import decode_pictures, takes_pictures
+from keras_softtree.export.endpoint import INPUTS, Endpoint
+from keras_softtree.export.runtimes import DEFAULT_SIGNATURE
+
+BYTES_SIGNATURE = "serving_bytes"
+BYTES_INPUT = "image_bytes"
+WARM_UP = "assets.extra/tf_serving_warmup_requests"
+
+_WARM_UP_BATCHES = (1, 8)
+
+
+def save_graph(endpoint: Endpoint, folder: Path, signatures: dict[str, tuple[Any, Any]]) -> None:
+    """Save functions of named tensors, each given with the specs of its inputs."""
+    module = tf.Module()
+    module.weights = [variable.value for variable in endpoint.model.variables]
+
+    def traced(function: Any, specs: Any) -> Any:
+        by_name = tf.function(lambda **inputs: function(inputs), autograph=False)
+        return by_name.get_concrete_function(**specs)
+
+    tf.saved_model.save(module, str(folder), {k: traced(*pair) for k, pair in signatures.items()})
+
+
+def write(endpoint: Endpoint, folder: Path) -> None:
+    def serve(inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = endpoint(inputs)
+        if endpoint.class_names is not None:
+            outputs["class_name"] = tf.gather(endpoint.class_names, outputs["class_index"])
+        return outputs
+
+    # Warm-up rows are made up: rows of the user's data would leak with the model.
+    requests = [(DEFAULT_SIGNATURE, endpoint.probe(rows)) for rows in _WARM_UP_BATCHES]
+    signatures: dict[str, tuple[Any, Any]] = {DEFAULT_SIGNATURE: (serve, endpoint.specs)}
+    schema = endpoint.schema
+    if schema is not None and takes_pictures(schema):
+        dtype = endpoint.specs[INPUTS].dtype
+        signatures[BYTES_SIGNATURE] = (
+            lambda x: serve({INPUTS: tf.cast(decode_pictures(x[BYTES_INPUT], schema), dtype)}),
+            {BYTES_INPUT: tf.TensorSpec((None,), tf.string, BYTES_INPUT)},
+        )
+        blank = tf.zeros(schema.input_shape, tf.uint8)
+        encoded = [tf.io.encode_png(blank).numpy(), tf.io.encode_jpeg(blank).numpy()]
+        requests.append((BYTES_SIGNATURE, {BYTES_INPUT: np.array(encoded, object)}))
+
+    save_graph(endpoint, folder, signatures)
+    files.write_json(folder / "assets.extra" / runtimes.METADATA, runtimes.metadata(schema))
+    with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
+        for signature, inputs in requests:
+            log = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = signature
+            for name, values in inputs.items():
+                log.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            writer.write(log.SerializeToString())
+
+
+def check_base(base: Path) -> None:
+    if base.is_file():
+        raise InputError(f"{base} is a file. A SavedModel needs a folder for its versions.")
+    if (base / "saved_model.pb").exists():
+        raise InputError(f"{base} is one version of a model. Export to the folder above it.")
+
+
+def publish_version(draft: Path, base: Path) -> Path:
+    """Move a finished SavedModel to the next version number."""
+    while True:
+        target = base / str(max(runtimes.versions(base), default=0) + 1)
+        try:
+            files.publish(draft, target)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # Another export took it.
+                raise
+        else:
+            return target

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from softtree_cli import options
+
+
+def export(
+    run: options.RunFolder,
+    format: Annotated[Literal["savedmodel", "tflite"], typer.Option(help="The target runtime.")],
+    out: Annotated[Path, typer.Option(help="The folder of a model's versions, or a .tflite file.")],
+    quantize: Annotated[
+        Literal["float16", "dynamic", "int8"] | None, typer.Option(help="For TFLite.")
+    ] = None,
+    routing: options.Routing = None,
+    data: Annotated[
+        str | None, typer.Option(help="DATA to score on, and to calibrate int8.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a .tflite file.")] = False,
+) -> None:
+    """Export a run for TF Serving or TFLite, and check the result."""
+    from keras_softtree.export import export as export_model
+    from keras_softtree.scoring import summary
+
+    report = export_model(
+        run, out, format, quantize=quantize, routing=routing, data=data, overwrite=overwrite
+    )
+    print(f"Exported to {report.path}")
+    print(f"Size: {report.size_bytes / 1000:,.0f} kB")
+    print(f"Largest difference from Keras: {report.largest_difference:.2g}")
+    print(f"Latency for one row: {report.latency_ms:.3f} ms")
+    if report.before and report.after:
+        print(f"Test {summary(report.before)} before, {summary(report.after)} after")
