@@ -1,0 +1,69 @@
+"""What a finished search shows: a ranked table, a plot, and its best run."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from keras_softtree import files
+from keras_softtree.data import Split
+from keras_softtree.runs import Run, run
+from keras_softtree.scoring import KerasPredictor, headline, score
+from keras_softtree.search import trials
+
+TABLE = "trials.csv"
+PLOT = "scores.png"
+BEST = "best"
+
+
+def ranked(folder: Path) -> list[dict[str, Any]]:
+    """One row for each trial, best first and failures last. Cross-entropy breaks ties."""
+
+    def order(item: tuple[Path, dict[str, Any]]) -> tuple[float, ...]:
+        figures = item[1].get("validation")
+        return (0, headline(figures), figures.get("cross_entropy", 0)) if figures else (1,)
+
+    return [
+        {
+            "rank": rank if "validation" in record else None,
+            **record["values"],
+            "score": round(headline(record["validation"]), 6) if "validation" in record else None,
+            "weights": record.get("weights"),
+            "seconds": round(record["seconds"], 1) if "seconds" in record else None,
+            "trial": path.name,
+            "cause": record.get("cause"),
+        }
+        for rank, (path, record) in enumerate(sorted(trials.ended(folder).items(), key=order), 1)
+    ]
+
+
+def write_best(folder: Path, trial: str, test: Split | None) -> None:
+    """Copy the winner to `best/`. It is the only trial that meets the test split."""
+    with files.staging(folder) as scratch:
+        best = Run(shutil.copytree(folder / trials.TRIALS / trial / trials.RUN, scratch / BEST))
+        if test:
+            figures = score(KerasPredictor(best.model, best.schema), test)
+            files.write_json(best.path / run.METRICS, {**best.metrics, "test": figures})
+        if (folder / BEST).exists():
+            (folder / BEST).rename(scratch / "earlier")
+        files.publish(best.path, folder / BEST)
+
+
+def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label: str) -> None:
+    from matplotlib.figure import Figure
+
+    good = [row for row in rows if row["score"] is not None]
+    scores = [row["score"] for row in good]
+    figure = Figure(figsize=(1 + 3 * len(axes), 3.5), layout="constrained")
+    panels = figure.subplots(1, len(axes), sharey=True, squeeze=False)[0]
+    for panel, name in zip(panels, axes, strict=True):
+        values = sorted({row[name] for row in good})
+        places = [values.index(row[name]) for row in good]
+        panel.scatter(places, scores, alpha=0.6)
+        panel.scatter(places[:1], scores[:1], marker="*", s=220, color="tab:orange", label="best")
+        panel.set_xticks(range(len(values)), list(map(str, values)), parse_math=False)
+        panel.set(xlabel=name, xlim=(-0.5, len(values) - 0.5))
+        panel.grid(axis="y", alpha=0.3)
+    panels[0].set_ylabel(label)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right")
+    with files.whole(folder / PLOT) as draft:
+        figure.savefig(draft, dpi=90)

@@ -1,0 +1,86 @@
+"""Keras Tuner's oracles, driving our trials."""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+from sklearn.exceptions import ConvergenceWarning
+
+from keras_softtree.search import trials
+from keras_softtree.search.hypermodel import SoftTreeHyperModel
+from keras_softtree.search.space import choose
+
+METHODS = ("random", "grid", "hyperband", "bayesian")
+
+
+def ask_oracle(
+    folder: Path, model: SoftTreeHyperModel, method: str, max_trials: int | None
+) -> None:
+    """Run trials until the oracle stops or, as Keras Tuner's chief, serve the oracle."""
+    with tempfile.TemporaryDirectory() as scratch:
+        tuner = _Tuner(_oracle(model, method, max_trials), directory=scratch)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)  # Of the Bayesian oracle's fit.
+                tuner.search(folder, model, verbose=0)
+        except keras_tuner.errors.FatalError as error:
+            raise error.__cause__ or error from None
+
+
+class _Tuner(keras_tuner.Tuner):
+    def pre_create_trial(self) -> None:
+        time.sleep(0.05)  # An idle worker would otherwise keep a core busy with asking.
+
+    def run_trial(self, trial: Any, folder: Path, model: SoftTreeHyperModel, verbose: int) -> float:
+        values = choose(trial.hyperparameters, model.space)
+        if "tuner/epochs" in trial.hyperparameters.values:
+            values["epochs"] = trial.hyperparameters.values["tuner/epochs"]
+        # After a parallel search is resumed, an adaptive oracle may ask for other trials.
+        known, budget = trials.read_trials(folder), self.oracle.max_trials
+        if budget and len(known) >= budget and trials.trial_folder(folder, values) not in known:
+            raise keras_tuner.errors.FailedTrialError
+        try:
+            score = trials.run_trial(folder, model, values)
+        except Exception as error:  # Not the trial's own failure, which the tuner would swallow.
+            raise keras_tuner.errors.FatalError from error
+        if score is None:
+            raise keras_tuner.errors.FailedTrialError
+        return score
+
+
+class _GridOracle(keras_tuner.oracles.GridSearchOracle):
+    """The stock grid hands out a point only once the one before has ended, so workers idle."""
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        response: dict[str, Any] = super().populate_space(trial_id)
+        if response["values"] is not None:
+            self._populate_next.append(trial_id)
+        return response
+
+
+def _oracle(model: SoftTreeHyperModel, method: str, max_trials: int | None) -> Any:
+    hyperparameters = keras_tuner.HyperParameters()
+    choose(hyperparameters, model.space)
+    shared = {
+        "objective": keras_tuner.Objective("score", "min"),
+        "hyperparameters": hyperparameters,
+        "seed": model.settings.seed + 1,  # It reads 0 as no seed.
+        "max_consecutive_failed_trials": sys.maxsize,
+    }
+    oracles = keras_tuner.oracles
+    if method == "hyperband":
+        oracle = oracles.HyperbandOracle(max_epochs=model.resolve(model.settings).epochs, **shared)
+        oracle.max_trials = max_trials
+        return oracle
+    if method == "bayesian":
+        # By default it starts with three random trials an axis, which is most of a small budget.
+        first = max(2, (max_trials or 0) // 3)
+        return oracles.BayesianOptimizationOracle(
+            max_trials=max_trials, num_initial_points=first, **shared
+        )
+    kind = _GridOracle if method == "grid" else oracles.RandomSearchOracle
+    return kind(max_trials=max_trials, **shared)
