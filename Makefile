@@ -3,10 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BACKENDS := .venv-backends
 
-.PHONY: demo test lint test-backends test-install
+.PHONY: demo test lint test-backends test-install test-runtimes test-browser test-cluster
 
 demo: $(VENV)/.installed
 	$(BIN)/softtree train --out runs/demo --overwrite
+	$(BIN)/softtree explain runs/demo digits --out runs/demo/report.html
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -26,6 +27,20 @@ test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed
 # A wheel and a git URL, each installed in a new environment and run outside the checkout.
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/system/check_install.py
+
+# Exports with no Keras: LiteRT alone, TensorFlow alone, and C. Needs a C compiler.
+test-runtimes: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/system/check_runtimes.py
+
+# The report in a real browser. Needs `chromium` on the PATH, or in CHROMIUM.
+test-browser: $(VENV)/.installed-dev
+	mkdir -p build
+	$(BIN)/pytest tests/system/check_browser.py --basetemp build/browser
+
+# Two workers. TensorFlow listens on every interface, so they get a network of their own.
+# Needs Linux, `unshare` and `ip`.
+test-cluster: $(VENV)/.installed-dev
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -s tests/system/check_cluster.py'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

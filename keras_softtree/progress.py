@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -10,8 +11,22 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 """Set `console.quiet = True` to silence the package."""
 
 
+_notes_shown = ContextVar("notes_shown", default=True)
+
+
 def note(message: str) -> None:
-    console.print(message)
+    if _notes_shown.get():
+        console.print(message)
+
+
+@contextmanager
+def bars_only() -> Iterator[None]:
+    """Leave out notes inside the block."""
+    token = _notes_shown.set(False)
+    try:
+        yield
+    finally:
+        _notes_shown.reset(token)
 
 
 @contextmanager

@@ -64,3 +64,9 @@ def run(*command, **options):
 def assert_same_weights(first, second, tolerance=0.0):
     for ours, theirs in zip(first.weights, second.weights, strict=True):
         np.testing.assert_allclose(array(ours), array(theirs), atol=tolerance, rtol=0)
+
+
+def assert_one_message(result, message):
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.count("\n") == 1
+    assert message in result.stderr

@@ -13,7 +13,7 @@ from PIL import Image
 from keras_softtree.data import load_dataset
 from keras_softtree.training import Settings
 from softtree_cli.options import SETTINGS
-from tests.helpers import SOFTTREE, array, run, softtree, write_class_folders
+from tests.helpers import SOFTTREE, array, assert_one_message, run, softtree, write_class_folders
 
 
 def table(result):
@@ -89,12 +89,6 @@ def test_names_stay_text(tmp_path, monkeypatch):
     rows = table(softtree("predict", "run", "@[red]"))
     assert {row["prediction"] for row in rows} == {"'=1+1", 'a,"b"', "-1"}
     assert all(row["input"].startswith("'@[red]") for row in rows)
-
-
-def assert_one_message(result, message):
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert result.stderr.count("\n") == 1
-    assert message in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ class Arrays:
     def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
         key = self._keys[f"x{self.parts[part]}"]
         count, found, dtype = self._describe(key)
-        if found != shape:
+        if found not in (shape, (*shape, 1)):
             raise InputError(
                 f"The rows of {key} in {self._title} have shape {found}, but the model takes "
                 f"{shape}. Arrays are not resized."

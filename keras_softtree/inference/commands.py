@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_softtree.data import load_inputs, load_split
 from keras_softtree.data.loading import Data
-from keras_softtree.errors import check_integer
+from keras_softtree.errors import InputError, check_integer
+from keras_softtree.export.runtimes import ExportedPredictor, is_export
 from keras_softtree.runs import Run
 from keras_softtree.scoring import KerasPredictor, Predictor, score
 
 
 def open_model(path: str | os.PathLike[str], routing: str | None = None) -> Predictor:
-    """Open a run folder."""
+    """Open a run folder, a SavedModel or a `.tflite` file."""
+    if is_export(Path(path)):
+        if routing is not None:
+            raise InputError("An export keeps the routing that it was made with. Export it again.")
+        return ExportedPredictor(Path(path))
     run = Run(path)
     return KerasPredictor(run.model, run.schema, routing)
 

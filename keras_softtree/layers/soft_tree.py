@@ -113,7 +113,7 @@ class SoftTree(keras.Layer):
             name="leaves",
             **({"use_bias": self.leaf_bias} if linear_leaves else {}),
         )
-        self.trainable = self.trainable  # Hands `trainable=False` down to the parts.
+        self.trainable = kwargs.get("trainable", True)  # Setting it reaches the parts too.
 
     @property
     def routing(self) -> str:

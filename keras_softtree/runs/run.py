@@ -30,15 +30,19 @@ def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise InputError(f"There is no file or folder '{path.parent}'.")
     if not path.is_file():
         raise InputError(f"{path.parent} is not a {kind}: it has no {path.name}.")
+    return parse_record(path.read_bytes(), path, kind, version)
+
+
+def parse_record(content: bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        record: dict[str, Any] = json.loads(content)
         newer = record["format_version"] > version
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not of a {kind}: {error!r}") from error
     if newer:
         raise InputError(
-            f"{path.parent} is a {kind} of format {record['format_version']}, and this release "
-            f"reads up to format {version}. Upgrade keras-softtree."
+            f"{path} is of a {kind} in format {record['format_version']}, and this release reads "
+            f"up to format {version}. Upgrade keras-softtree."
         )
     return record
 
@@ -57,7 +61,7 @@ def load_keras_file(path: Path) -> keras.Model:
 
 
 class Run:
-    """A run folder.
+    """A run folder. It can be passed wherever a path to one can.
 
     Attributes:
         path: The folder.
@@ -74,6 +78,9 @@ class Run:
             self.schema = Schema.from_json(self.record["schema"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path / RECORD} is damaged: {error!r}") from error
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def finished(self) -> bool:

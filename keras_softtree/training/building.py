@@ -68,7 +68,7 @@ def backbone_input_shape(settings: Settings) -> tuple[int, ...] | None:
     """The picture shape that the settings ask for, if any."""
     if settings.backbone is None or settings.backbone in BACKBONES:
         return settings.image_size
-    shape = getattr(own_model(settings.backbone), "input_shape", (None,))[1:]
+    shape = getattr(own_model(settings.backbone), "input_shape", [])[1:]
     fixed = len(shape) == 3 and all(isinstance(size, int) for size in shape)
     return (*(settings.image_size or shape[:2]), shape[2]) if fixed else settings.image_size
 

@@ -7,8 +7,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_softtree.data import Dataset, Split, load_dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
@@ -32,6 +30,7 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     tensorboard: bool = False,
+    score_test: bool = True,
 ) -> Run:
     """Train a model on DATA, and write it to a run folder.
 
@@ -45,6 +44,7 @@ def train(
         resume: Go on from the run's last checkpoint. The data and settings must be the same.
         overwrite: Replace a run that is already in `out`.
         tensorboard: Also write logs for TensorBoard.
+        score_test: Score the test split at the end. Turn it off while choosing settings.
 
     Returns:
         The finished run. Across machines, every worker returns once the chief has written it.
@@ -91,7 +91,7 @@ def train(
         if devices.is_chief:
             run_epochs(learner, position, validation, folder, tensorboard)
             draw_curves(folder, position.history)
-            metrics = _final_metrics(learner.model(), dataset, validation)
+            metrics = _final_metrics(learner, validation, dataset.test if score_test else None)
             writing.finish(folder, learner.model(), {**metrics, "seconds": position.seconds})
         else:
             run_epochs(learner, position, None, None, tensorboard=False)
@@ -130,9 +130,10 @@ def _announce(
 
 
 def _final_metrics(
-    model: keras.Model, dataset: Dataset, validation: Split | None
+    learner: Learner, validation: Split | None, test: Split | None
 ) -> dict[str, Any]:
-    predictor = KerasPredictor(model, dataset.schema)
-    splits = {"validation": validation, "test": dataset.test}
+    model = learner.model()
+    predictor = KerasPredictor(model, learner.schema)
+    splits = {"validation": validation, "test": test}
     metrics = {name: score(predictor, split) for name, split in splits.items() if split}
     return {**metrics, "weights": model.count_params()}

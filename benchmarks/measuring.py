@@ -1,0 +1,38 @@
+"""What the benchmarks share."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+SOFTTREE = [sys.executable, "-m", "softtree_cli"]
+
+
+def softtree(*arguments):
+    """Run a command. Returns its seconds and its peak memory in GB."""
+    start = time.monotonic()
+    with subprocess.Popen([*SOFTTREE, *map(str, arguments)], stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"softtree {' '.join(map(str, arguments))} failed")
+    return time.monotonic() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def in_turn(functions, rounds=15, calls=20):
+    """The median milliseconds of each function, timed in turn so that noise hits all alike."""
+    times = {name: [] for name in functions}
+    for function in functions.values():
+        function()
+    for _ in range(rounds):
+        for name, function in functions.items():
+            start = time.perf_counter()
+            for _ in range(calls):
+                function()
+            times[name].append((time.perf_counter() - start) * 1000 / calls)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def print_table(rows):
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print("|", " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells), "|")

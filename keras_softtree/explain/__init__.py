@@ -1,0 +1,22 @@
+"""Reading a tree: its nodes on any data, one input's path, a report, and pruning."""
+
+from keras_softtree.explain.decision import Decision, explain_input
+from keras_softtree.explain.description import TreeDescription, describe_tree
+from keras_softtree.explain.plotting import plot_decision, plot_tree
+from keras_softtree.explain.pruning import Pruned, prune, prune_run
+from keras_softtree.explain.report import write_report
+from keras_softtree.explain.text import export_text
+
+__all__ = [
+    "Decision",
+    "Pruned",
+    "TreeDescription",
+    "describe_tree",
+    "explain_input",
+    "export_text",
+    "plot_decision",
+    "plot_tree",
+    "prune",
+    "prune_run",
+    "write_report",
+]

@@ -1,0 +1,152 @@
+"""A tree together with the data that passes through it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_softtree.data import Split, load_split
+from keras_softtree.data.loading import Data
+from keras_softtree.explain.subject import Subject
+from keras_softtree.export.endpoint import ModelOrRun
+from keras_softtree.scoring import score
+from keras_softtree.trees import TreeShape
+from keras_softtree.trees.shape import level_of, path_to
+from keras_softtree.trees.statistics import NodeStatistics, node_statistics, rows_by_node
+
+EXAMPLES = 6
+DRAWN_DEPTH = 10
+"""Nodes below this level get statistics, but no pictures."""
+
+
+@dataclass(frozen=True, eq=False)
+class TreeDescription:
+    """Every row sent down its likelier branches. Dictionaries are by node number."""
+
+    subject: Subject
+    split: Split
+    figures: dict[str, Any]
+    """As from `softtree evaluate`."""
+    nodes: dict[int, NodeStatistics]
+    """Only the nodes that rows reach."""
+    means: dict[int, np.ndarray]
+    """The mean input."""
+    examples: dict[int, np.ndarray]
+    """Typical rows of `split`: those nearest to the node's mean, as the tree sees them."""
+    mistakes: np.ndarray
+    """Rows of `split`, the most confidently wrong first."""
+
+    @property
+    def shape(self) -> TreeShape:
+        return self.subject.tree.shape
+
+    def children(self, node: int) -> list[int]:
+        """Those that rows reach."""
+        return [child for child in (2 * node + 1, 2 * node + 2) if child in self.nodes]
+
+    def title(self, node: int) -> str:
+        leaf = self.shape.position[node] - self.shape.num_gates
+        return f"leaf {leaf}" if leaf >= 0 else f"gate {node}"
+
+    def top_classes(self, node: int, count: int) -> list[tuple[int, str, float]]:
+        """The number, name and share of the node's commonest classes. Empty for regression."""
+        names, shares = self.subject.schema.class_names, self.nodes[node].value
+        order = np.argsort(-shares, kind="stable")[:count]
+        return [(int(k), names[k], float(shares[k])) for k in order if shares[k]] if names else []
+
+
+def describe_tree(
+    model: ModelOrRun,
+    data: Data,
+    *,
+    class_names: Sequence[str] | None = None,
+    white: float | None = None,
+) -> TreeDescription:
+    """Send DATA's test split, or all of DATA if it has none, through a model's last tree.
+
+    Args:
+        model: A run folder or a Keras model.
+        data: As for `train`, for example `{"x": images, "y": labels}`.
+        class_names: For a Keras model, the names of its classes.
+        white: For a Keras model, the value of a white pixel. Image files need it.
+    """
+    subject = Subject(model, class_names, white)
+    split, shape, names = (
+        load_split(data, subject.schema),
+        subject.tree.shape,
+        subject.schema.class_names,
+    )
+    drawn_node = np.array([path_to(node)[: DRAWN_DEPTH + 1][-1] for node in shape.leaf_nodes])
+
+    leaves, badness = [], []
+    input_sums: dict[int, Any] = defaultdict(float)
+    feature_sums: dict[int, Any] = defaultdict(float)
+    for inputs, targets in split.batches():
+        answers, features = subject.predictor(inputs), subject.features(inputs)
+        assert answers.leaf is not None
+        leaves.append(answers.leaf)
+        badness.append(_badness(answers.outputs, targets))
+        ends = drawn_node[answers.leaf]
+        for node in np.unique(ends).tolist():
+            input_sums[node] += inputs[ends == node].sum(axis=0, dtype=np.float64)
+            feature_sums[node] += features[ends == node].sum(axis=0, dtype=np.float64)
+    leaf, wrongness = np.concatenate(leaves), np.concatenate(badness)
+    nodes = node_statistics(shape, leaf, split.targets, len(names) if names else None)
+    return TreeDescription(
+        subject,
+        split,
+        score(subject.predictor, split),
+        nodes,
+        _node_means(input_sums, nodes),
+        _examples(subject, split, leaf, _node_means(feature_sums, nodes)),
+        np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
+    )
+
+
+def _badness(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    if targets.ndim == 2:
+        return np.abs(outputs - targets).mean(axis=1)
+    return outputs.max(axis=1) * (outputs.argmax(axis=1) != targets)
+
+
+def _node_means(sums: dict[int, Any], nodes: dict[int, NodeStatistics]) -> dict[int, np.ndarray]:
+    totals: dict[int, Any] = defaultdict(float)
+    for end, total in sums.items():
+        for node in path_to(end):
+            totals[node] = totals[node] + total
+    return {node: (total / nodes[node].rows).astype(np.float32) for node, total in totals.items()}
+
+
+def _examples(
+    subject: Subject, split: Split, leaf: np.ndarray, centres: dict[int, np.ndarray]
+) -> dict[int, np.ndarray]:
+    shape = subject.tree.shape
+    distances = np.zeros((DRAWN_DEPTH + 1, len(split)), np.float32)
+    start = 0
+    for inputs, _ in split.batches():
+        features = subject.features(inputs)
+        for row, (vector, end) in enumerate(zip(features, leaf[start:], strict=False), start):
+            path = path_to(shape.leaf_nodes[end])[: DRAWN_DEPTH + 1]
+            distances[: len(path), row] = np.square([centres[n] for n in path] - vector).sum(axis=1)
+        start += len(inputs)
+    return {
+        node: _typical(rows[np.argsort(distances[level_of(node), rows], kind="stable")], split)
+        for node, rows in rows_by_node(shape, leaf).items()
+        if node in centres
+    }
+
+
+def _typical(nearest_first: np.ndarray, split: Split) -> np.ndarray:
+    """The nearest rows, with the classes in about the proportions that the node has them."""
+    if split.targets.ndim == 2:
+        return nearest_first[:EXAMPLES]
+    labels = split.targets[nearest_first]
+    counts = np.bincount(labels)
+    seats = [
+        (-counts[label] / (2 * rank + 1), row)
+        for label in np.argsort(-counts, kind="stable")[:EXAMPLES]
+        for rank, row in enumerate(nearest_first[labels == label][:EXAMPLES])
+    ]
+    return np.array([row for _, row in sorted(seats)[:EXAMPLES]])

@@ -1,0 +1,153 @@
+"""The report: one page that needs no network."""
+
+import base64
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from keras_softtree import files
+from keras_softtree.errors import InputError
+from keras_softtree.explain import images, text
+from keras_softtree.explain.decision import decide, values_text
+from keras_softtree.explain.description import DRAWN_DEPTH, TreeDescription
+from keras_softtree.scoring.metrics import in_words
+from keras_softtree.trees.shape import level_of, path_to
+
+MISTAKES = 12
+
+_BAR_CLASSES = 10
+_THUMBNAIL_SIDE = 56
+_OPEN_NODES = 45
+# Paul Tol's muted colours and an orange. They repeat past ten classes, so names go with them.
+_COLOURS = "332288 88ccee 44aa99 117733 999933 ddcc77 cc6677 882255 aa4499 ee7733".split()  # noqa: SIM905
+
+
+def check_report_path(out: Path) -> None:
+    """A report may replace an earlier page, but never a model or data given by mistake."""
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise InputError(f"The report must be a file that ends in .html. Received: {out}.")
+
+
+def write_report(
+    tree: TreeDescription, out: str | os.PathLike[str], title: str = "Soft tree"
+) -> None:
+    """Write the tree, its figures and its most confident mistakes as one HTML page."""
+    check_report_path(Path(out))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("keras_softtree.explain", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["percent"] = text.percent
+    levels = np.bincount([level_of(node) for node in tree.nodes]).cumsum()
+    names = tree.subject.schema.class_names
+    page = environment.get_template("report.html.jinja").render(
+        title=title,
+        shape=tree.shape,
+        figures=in_words(tree.figures),
+        classifies=names is not None,
+        legend=list(zip(names, _COLOURS, strict=False))
+        if names and len(names) <= len(_COLOURS)
+        else [],
+        root=_node(tree, 0),
+        open_levels=int((levels <= _OPEN_NODES).sum()) - 1,
+        drawn_depth=DRAWN_DEPTH,
+        has_images=tree.subject.has_images,
+        has_weights=tree.subject.gate_weights is not None,
+        mistakes=[_mistake(tree, row) for row in tree.mistakes[:MISTAKES]],
+    )
+    with files.whole(Path(out)) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _node(tree: TreeDescription, node: int) -> dict[str, Any]:
+    statistics, weights = tree.nodes[node], tree.subject.gate_weights
+    is_gate = statistics.gain is not None
+    children = tree.children(node) if level_of(node) < DRAWN_DEPTH else []
+    rows = tree.examples[node]
+    own_weights = weights[tree.shape.position[node]] if is_gate and weights is not None else None
+    return {
+        "number": node,
+        "level": level_of(node),
+        "title": tree.title(node),
+        "side": text.side_of(node) if node else "",
+        "is_gate": is_gate,
+        "rows": statistics.rows,
+        "share": statistics.share,
+        "contents": text.contents(tree, node),
+        "purity": text.purity(tree, node),
+        "classes": [
+            {"name": name, "share": share, "colour": _COLOURS[number % len(_COLOURS)]}
+            for number, name, share in tree.top_classes(node, _BAR_CLASSES)
+        ],
+        "class_count": int(np.count_nonzero(statistics.value)),
+        "tint": _tint(tree, node),
+        "mean": _input_uri(tree, tree.means[node]),
+        "weights": None if own_weights is None else _signed(tree, own_weights),
+        "examples": [
+            {
+                "uri": _input_uri(tree, inputs),
+                "name": f"{tree.split.name(row)}: {_truth(tree, row)}",
+            }
+            for row, inputs in zip(rows, tree.split.inputs(rows), strict=True)
+        ],
+        "children": [_node(tree, child) for child in children],
+    }
+
+
+def _tint(tree: TreeDescription, node: int) -> float:
+    """From 0 to 1: where the node's mean lies among those of all nodes, for regression."""
+    root = tree.nodes[0]
+    distance = (tree.nodes[node].value[0] - root.value[0]) / (np.sqrt(root.impurity) or 1)
+    return float(np.clip(0.5 + distance / 4, 0, 1))
+
+
+def _mistake(tree: TreeDescription, row: int) -> dict[str, Any]:
+    decision = decide(tree.subject, tree.split.inputs([row])[0], tree.means[0])
+
+    def leaf(index: int, probability: float) -> dict[str, Any]:
+        node = tree.shape.leaf_nodes[index]
+        shown = [above for above in path_to(node) if above in tree.means][-1]
+        contents = text.contents(tree, node, 1) if node in tree.nodes else "no rows"
+        return {"index": index, "node": shown, "probability": probability, "contents": contents}
+
+    return {
+        "name": tree.split.name(row),
+        "uri": _input_uri(tree, decision.inputs),
+        "truth": _truth(tree, row),
+        "prediction": decision.prediction,
+        "confidence": float(decision.outputs.max()),
+        "steps": [
+            {**vars(step), "evidence": _signed(tree, step.evidence)} for step in decision.steps
+        ],
+        "leaf": leaf(decision.leaf, decision.leaf_probability),
+        "runner_up": leaf(decision.runner_up, decision.runner_up_probability),
+    }
+
+
+def _truth(tree: TreeDescription, row: int) -> str:
+    names, target = tree.subject.schema.class_names, tree.split.targets[row]
+    return names[target] if names else values_text(target)
+
+
+def _signed(tree: TreeDescription, values: np.ndarray) -> str:
+    return _uri(images.heat(values)) if tree.subject.has_images else text.strongest_inputs(values)
+
+
+def _input_uri(tree: TreeDescription, row: np.ndarray) -> str | None:
+    store = tree.split.store
+    return _uri(images.picture(row, store.low, store.high)) if tree.subject.has_images else None
+
+
+def _uri(pixels: np.ndarray) -> str:
+    image, buffer = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,64 @@
+"""A tree in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_softtree.explain.decision import values_text
+from keras_softtree.explain.description import TreeDescription
+from keras_softtree.trees.shape import level_of
+
+
+def export_text(tree: TreeDescription, *, max_depth: int | None = None) -> str:
+    """The nodes that rows reach, one a line, indented by level."""
+
+    def lines(node: int, stem: str, branch: str, side: str) -> Iterator[str]:
+        parts = [
+            f"{percent(tree.nodes[node].share)} of rows",
+            contents(tree, node),
+            purity(tree, node),
+        ]
+        yield f"{stem}{branch}{side}{tree.title(node)}: {'; '.join(parts)}"
+        children = tree.children(node) if max_depth is None or level_of(node) < max_depth else []
+        below = stem + {"": "", "├─ ": "│  ", "└─ ": "   "}[branch]
+        for child in children:
+            yield from lines(
+                child, below, "└─ " if child == children[-1] else "├─ ", f"{side_of(child)}, "
+            )
+
+    return "\n".join(lines(0, "", "", ""))
+
+
+def side_of(node: int) -> str:
+    return "left" if node % 2 else "right"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def contents(tree: TreeDescription, node: int, count: int = 3) -> str:
+    """The commonest classes, or the mean."""
+    if top := tree.top_classes(node, count):
+        return ", ".join(f"{one_line(name)} {percent(share)}" for _, name, share in top)
+    return f"mean {values_text(tree.nodes[node].value)}"
+
+
+def purity(tree: TreeDescription, node: int, separator: str = ", ") -> str:
+    statistics = tree.nodes[node]
+    if tree.subject.schema.class_names:
+        words = [f"entropy {statistics.impurity:.3f} bits", f"gain {statistics.gain or 0:.3f}"]
+    else:
+        words = [f"variance {statistics.impurity:.4g}", f"reduction {statistics.gain or 0:.4g}"]
+    return words[0] if statistics.gain is None else separator.join(words)
+
+
+def strongest_inputs(values: np.ndarray, count: int = 4) -> str:
+    """The largest weights or pushes of a feature vector."""
+    flat = values.ravel()
+    return ", ".join(f"x[{i}] {flat[i]:+.3g}" for i in np.argsort(-np.abs(flat))[:count])
+
+
+def one_line(name: str, limit: int = 60) -> str:
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= limit else f"{name[: limit - 1]}…"

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from softtree_cli import options
+
+
+def prune(
+    run: options.RunFolder,
+    data: options.Data,
+    out: Annotated[Path, typer.Option(help="The new run folder.")],
+    tolerance: Annotated[
+        float, typer.Option(help="Points of error, or percent of RMSE, that may be lost.")
+    ] = 0.1,
+) -> None:
+    """Remove the branches that DATA's training split hardly uses."""
+    from keras_softtree.explain import prune_run
+    from keras_softtree.scoring import summary
+
+    pruned = prune_run(run, data, out, tolerance=tolerance)
+    for when, figures in (("Before", pruned.before), ("After", pruned.after)):
+        print(
+            f"{when}: {figures['leaves']:,} leaves, depth {figures['depth']}, "
+            f"{figures['weights']:,} weights, test {summary(figures)}"
+        )
+    print(f"Saved in {out}")

@@ -1,0 +1,53 @@
+import keras
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from keras_softtree.explain import describe_tree, plot_tree, prune
+from keras_softtree.explain.pruning import with_leaves
+from keras_softtree.export import export
+from keras_softtree.inference import evaluate
+from keras_softtree.runs import Run
+from tests.helpers import array, assert_one_message, normal, softtree
+from tests.layers.test_soft_tree import built, shapes
+
+
+@given(shapes(), st.booleans(), st.integers(0, 99))
+def test_rows_that_keep_their_leaf_keep_their_answer(shape, linear, seed):
+    arguments = {"depth": shape.depth, "leaf_nodes": shape.leaf_nodes, "linear_leaves": linear}
+    tree, x = built(units=2, routing="hard", **arguments), normal(6, 4, seed=seed)
+    kept = sorted({0, shape.num_leaves - 1, *array(tree.leaf_index(x)).tolist()})
+    smaller = with_leaves(tree, kept)
+    assert (smaller.shape.num_leaves, smaller.gates.kernel.shape[1]) == (len(kept), len(kept) - 1)
+    assert_allclose(array(smaller(x)), array(tree(x)), atol=1e-6)
+
+
+def test_a_rare_leaf_stays_if_losing_it_costs_too_much():
+    tree = built(1, depth=2, num_classes=3)
+    thresholds = np.array([0, -100, 1])  # Leaf 0 gets no rows, and leaf 3 gets one in 200.
+    tree.set_weights([np.full((1, 3), -50.0), 50 * thresholds, 9 * np.eye(3)[[0, 0, 1, 2]]])
+    y = np.array([0] * 100 + [1] * 99 + [2])
+    model, data = keras.Sequential([keras.Input((1,)), tree]), {"x": y - 0.5, "y": y}
+    careful, loose = (prune(model, data, tolerance=points).after for points in (0.1, 0.5))
+    assert (careful["leaves"], careful["error_percent"]) == (3, 0)
+    assert (loose["leaves"], loose["depth"], loose["error_percent"]) == (2, 1, 0.5)
+    assert model.layers[-1].shape.num_leaves == 4
+
+
+def test_a_pruned_run_is_an_ordinary_smaller_run(digits_run, tmp_path):
+    command = ["prune", digits_run.path, "digits", "--out", tmp_path / "run"]
+    assert softtree(*command).stdout.startswith("Before: 32 leaves, depth 5")
+    pruned = Run(tmp_path / "run")
+    assert pruned.model.layers[-1].shape.num_leaves <= 16
+    assert pruned.model.count_params() < digits_run.model.count_params()
+    error = evaluate(pruned, "digits")["error_percent"]
+    assert error == pruned.metrics["test"]["error_percent"]
+    assert error <= digits_run.metrics["test"]["error_percent"] + 0.6
+    assert (
+        export(pruned, tmp_path / "m.tflite", "tflite", data="digits").after["error_percent"]
+        == error
+    )
+    tree = describe_tree(pruned, "digits")
+    assert len(plot_tree(tree).axes[0].texts) == len(tree.nodes) <= 31
+    assert_one_message(softtree(*command), "already holds a run")
