@@ -13,7 +13,7 @@ from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.scoring import score
 from keras_softtree.trees import TreeShape
-from keras_softtree.trees.shape import level_of, path_to
+from keras_softtree.trees.shape import path_to
 from keras_softtree.trees.statistics import NodeStatistics, node_statistics, rows_by_node
 
 EXAMPLES = 6
@@ -34,7 +34,7 @@ class TreeDescription:
     means: dict[int, np.ndarray]
     """The mean input."""
     examples: dict[int, np.ndarray]
-    """Typical rows of `split`: those nearest to the node's mean, as the tree sees them."""
+    """Typical rows of `split`: those nearest to the mean of a large leaf, as the tree sees them."""
     mistakes: np.ndarray
     """Rows of `split`, the most confidently wrong first."""
 
@@ -100,7 +100,7 @@ def describe_tree(
         score(subject.predictor, split),
         nodes,
         _node_means(input_sums, nodes),
-        _examples(subject, split, leaf, _node_means(feature_sums, nodes)),
+        _examples(subject, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
         np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
     )
 
@@ -120,33 +120,36 @@ def _node_means(sums: dict[int, Any], nodes: dict[int, NodeStatistics]) -> dict[
 
 
 def _examples(
-    subject: Subject, split: Split, leaf: np.ndarray, centres: dict[int, np.ndarray]
+    subject: Subject,
+    split: Split,
+    leaf: np.ndarray,
+    ends: np.ndarray,
+    centres: dict[int, np.ndarray],
 ) -> dict[int, np.ndarray]:
-    shape = subject.tree.shape
-    distances = np.zeros((DRAWN_DEPTH + 1, len(split)), np.float32)
-    start = 0
-    for inputs, _ in split.batches():
-        features = subject.features(inputs)
-        for row, (vector, end) in enumerate(zip(features, leaf[start:], strict=False), start):
-            path = path_to(shape.leaf_nodes[end])[: DRAWN_DEPTH + 1]
-            distances[: len(path), row] = np.square([centres[n] for n in path] - vector).sum(axis=1)
-        start += len(inputs)
+    # The mean of a mixed node lies between its classes, where the odd rows are. So rows are
+    # ranked by how many share their leaf and class, and then by the distance to that leaf's mean.
+    features = (row for inputs, _ in split.batches() for row in subject.features(inputs))
+    distance = np.array(
+        [np.square(row - centres[end]).sum() for row, end in zip(features, ends, strict=True)]
+    )
+    labels = split.targets if split.targets.ndim == 1 else np.zeros(len(split), int)
+    _, group, sizes = np.unique(
+        np.c_[ends, labels], axis=0, return_inverse=True, return_counts=True
+    )
+    company = sizes[group.ravel()]
     return {
-        node: _typical(rows[np.argsort(distances[level_of(node), rows], kind="stable")], split)
-        for node, rows in rows_by_node(shape, leaf).items()
+        node: _in_proportion(rows[np.lexsort((distance[rows], -company[rows]))], labels)
+        for node, rows in rows_by_node(subject.tree.shape, leaf).items()
         if node in centres
     }
 
 
-def _typical(nearest_first: np.ndarray, split: Split) -> np.ndarray:
-    """The nearest rows, with the classes in about the proportions that the node has them."""
-    if split.targets.ndim == 2:
-        return nearest_first[:EXAMPLES]
-    labels = split.targets[nearest_first]
-    counts = np.bincount(labels)
+def _in_proportion(ranked: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The first rows, with the classes in about the proportions that all of them have."""
+    counts = np.bincount(labels[ranked])
     seats = [
         (-counts[label] / (2 * rank + 1), row)
         for label in np.argsort(-counts, kind="stable")[:EXAMPLES]
-        for rank, row in enumerate(nearest_first[labels == label][:EXAMPLES])
+        for rank, row in enumerate(ranked[labels[ranked] == label][:EXAMPLES])
     ]
     return np.array([row for _, row in sorted(seats)[:EXAMPLES]])

@@ -113,7 +113,7 @@ def _draw_pictures(axes: Any, tree: TreeDescription, node: int, x: float, y: flo
 def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float) -> None:
     statistics = tree.nodes[node]
     classes = [
-        f"{text.one_line(name, 14)} {text.percent(share)}"
+        f"{text.one_line(name, 13)} ({text.percent(share)})"
         for _, name, share in tree.top_classes(node, 2)
     ]
     side = f"{text.side_of(node)}: " if node else ""

@@ -40,7 +40,7 @@ def percent(share: float) -> str:
 def contents(tree: TreeDescription, node: int, count: int = 3) -> str:
     """The commonest classes, or the mean."""
     if top := tree.top_classes(node, count):
-        return ", ".join(f"{one_line(name)} {percent(share)}" for _, name, share in top)
+        return ", ".join(f"{one_line(name)} ({percent(share)})" for _, name, share in top)
     return f"mean {values_text(tree.nodes[node].value)}"
 
 

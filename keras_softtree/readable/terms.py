@@ -9,9 +9,11 @@ the table, so the table can be a constant gathered over many batches. A single b
 rows than there are classes, would make every leaf look pure.
 """
 
+import numpy as np
 from keras import ops
 
 from keras_softtree.layers.tensors import Tensor
+from keras_softtree.trees import TreeShape
 
 _EPSILON = 1e-7
 
@@ -21,13 +23,36 @@ def leaf_table(reach: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     return ops.matmul(ops.transpose(reach), columns * ops.expand_dims(weights, 1))
 
 
-def impurity(reach: Tensor, targets: Tensor, table: Tensor, classes: bool) -> Tensor:
-    """Its mean is `H(class | leaf)` in nats or, for regression, the variance within leaves."""
-    means = table[:, :-1] / (table[:, -1:] + _EPSILON)
+def impurity(
+    reach: Tensor, targets: Tensor, table: Tensor, shape: TreeShape, classes: bool
+) -> Tensor:
+    """Its mean is `H(class | node)` in nats or, for regression, the variance within nodes.
+
+    That is taken at the leaves, and its average over the levels above is added. The leaves
+    alone would let a class scatter over both sides of the root, to be sorted out at the bottom.
+    """
+    above = shape.depth - 1
+    weights = np.array([1 / max(above, 1)] * above + [1], "float32")[:, None, None]
+    ancestors = shape.ancestors.ravel()
+    nodes = ops.segment_sum(ops.tile(table, (shape.depth, 1)), ancestors, len(shape.nodes))
+    means = nodes[:, :-1] / (nodes[:, -1:] + _EPSILON)
+
+    def along_paths(values: Tensor) -> Tensor:
+        by_level = (shape.depth, shape.num_leaves, -1)
+        return ops.sum(
+            ops.multiply(ops.reshape(ops.take(values, ancestors, 0), by_level), weights), 0
+        )
+
     if classes:
-        cost = -ops.matmul(targets, ops.transpose(ops.log(means + _EPSILON)))
-    else:
-        cost = _squared_error(ops.expand_dims(targets, 1), ops.expand_dims(means, 0))
+        cost = -ops.matmul(targets, ops.transpose(along_paths(ops.log(means + _EPSILON))))
+    else:  # Expanding the square about the overall mean keeps its parts small.
+        centre = ops.sum(table[:, :-1], axis=0) / (ops.sum(table[:, -1]) + _EPSILON)
+        targets, means = targets - centre, means - centre
+        cost = (
+            float(weights.sum()) * ops.sum(ops.square(targets), axis=1, keepdims=True)
+            - 2 * ops.matmul(targets, ops.transpose(along_paths(means)))
+            + ops.sum(along_paths(ops.square(means)), axis=1)
+        ) / targets.shape[1]
     return ops.sum(reach * cost, axis=1)
 
 

@@ -22,10 +22,12 @@ def default_information_gain(linear_leaves: bool, learned_features: bool, classe
     """The weight of the information-gain term that suits a model.
 
     With a backbone, features can learn to let gates split classes cleanly. On fixed features
-    they cannot, and a strong term starves linear leaves of the other classes that they must tell
-    apart.
+    they cannot, and the term starves linear leaves of the other classes that they must tell apart.
+    In regression, linear leaves should keep the variance that they can explain.
     """
-    return 1.0 if classes and (learned_features or not linear_leaves) else 0.05
+    if not classes:
+        return 0.05
+    return 1.0 if learned_features or not linear_leaves else 0.0
 
 
 class Readable(keras.Model):
@@ -37,8 +39,8 @@ class Readable(keras.Model):
 
     Args:
         model: Any model whose output comes from a `SoftTree`.
-        information_gain: Weight of `H(class | leaf)` or, for regression, of the variance within
-            leaves. It makes leaves pure. See `default_information_gain` for the default.
+        information_gain: Weight of `H(class | node)` or, for regression, of the variance within
+            nodes. It makes nodes pure. See `default_information_gain` for the default.
         path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture.
         leaf_balance: Weight of a penalty on uneven use of the leaves.
         teacher: A model to imitate, which takes the same inputs. It is not trained.
@@ -135,7 +137,7 @@ class Readable(keras.Model):
         if gain or self.leaf_balance:
             table = self._updated_table(terms.leaf_table(reach, targets, weights))
             if gain:
-                added.append(gain * terms.impurity(reach, targets, table, classes))
+                added.append(gain * terms.impurity(reach, targets, table, tree.shape, classes))
             if self.leaf_balance:
                 added.append(self.leaf_balance * terms.imbalance(reach, table))
         if self.path_loss:

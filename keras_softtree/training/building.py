@@ -163,6 +163,7 @@ def _head(settings: Settings, schema: Schema, features: Tensor) -> Tensor:
         leaf_bias=settings.regression or settings.recipe != "paper",
         keep_probability=settings.keep_probability,
         drop_mode=settings.drop_mode,
+        temperature=settings.temperature,
         gate_regularizer=keras.regularizers.L1L2(settings.l1, settings.l2) if penalised else None,
         memory_limit_gb=settings.memory_limit_gb,
         name="tree",

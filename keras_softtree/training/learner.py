@@ -14,6 +14,7 @@ from keras_softtree.training import building, recipes
 from keras_softtree.training.batches import Batches
 from keras_softtree.training.devices import Devices
 from keras_softtree.training.settings import Settings
+from keras_softtree.training.sharing import SharedSteps
 
 
 class Learner:
@@ -51,7 +52,12 @@ class Learner:
             self._optimizer = self._trainee.optimizer
             if model.compute_dtype == "float16":
                 self._optimizer = keras.optimizers.LossScaleOptimizer(self._optimizer)
-            self._optimizer.build(model.trainable_weights)
+            self._shared = SharedSteps(model.layers[-1]) if recipes.shares_steps(settings) else None
+            self._stepped = [
+                *model.trainable_weights,
+                *([self._shared.variable] if self._shared else []),
+            ]
+            self._optimizer.build(self._stepped)
         self._annealing = AnnealTemperature(settings.final_temperature, settings.epochs)
         self._annealing.set_model(model)
 
@@ -72,7 +78,10 @@ class Learner:
 
         @tf.function(autograph=False)
         def step(batches: Any) -> Any:
-            return strategy.reduce("SUM", strategy.run(replica_step, next(batches)), axis=None)
+            figures = strategy.run(replica_step, next(batches))
+            if self._shared:
+                self._shared.hand_down()
+            return strategy.reduce("SUM", figures, axis=None)
 
         return partial(step, iter(dataset))
 
@@ -109,7 +118,10 @@ class Learner:
             loss += recipes.decay_penalty(settings, trainee) / settings.replicas
             scaled_loss = self._optimizer.scale_loss(loss)
         weights = trainee.trainable_weights
-        self._optimizer.apply(tape.gradient(scaled_loss, weights), weights)
+        gradients = tape.gradient(scaled_loss, weights)
+        if self._shared:
+            gradients.append(self._shared.gradient(weights, gradients))
+        self._optimizer.apply(gradients, self._stepped)
 
         outputs = tf.cast(outputs, tf.float32)
         if settings.regression:

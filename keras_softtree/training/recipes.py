@@ -10,9 +10,10 @@ import numpy as np
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.errors import InputError
 from keras_softtree.readable.wrapper import default_information_gain
-from keras_softtree.training.settings import AUTO, Settings
+from keras_softtree.training.settings import AUTO, BACKBONES, Settings
 
 _MAX_VALIDATION_ROWS = 5000
+_FEWEST_STEPS = 2000
 
 
 def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
@@ -53,28 +54,41 @@ def _fill(settings: Settings, **choices: Any) -> Settings:
 
 def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
     raw, linear = settings.backbone == "none", settings.leaves == "linear"
-    own_backbone = not raw and settings.backbone not in ("conv", "wrn-28-1", "wrn-28-2")
     images, classes = len(schema.input_shape) == 3, not settings.regression
-    settings = _fill(settings, batch_size=32 if rows < 5000 else 64 if rows < 20000 else 128)
-    steps_per_epoch = math.ceil(rows / settings.batch_size)
+    large_batch = 256 if raw else 128
+    settings = _fill(
+        settings, batch_size=32 if rows < 5000 else 64 if rows < 20000 else large_batch
+    )
     if raw:
         # Adam moves every weight by about the rate, so a logit moves more with more inputs.
-        rate = min(0.05, (0.1 if linear else 0.3) / math.sqrt(math.prod(schema.input_shape)))
-        dropout = 0.2 if images else 0.0
-    else:
-        rate, dropout = 1e-3 if own_backbone else 4e-3, 0.3 if settings.backbone == "conv" else 0.0
+        rate = min(0.05, (0.11 if linear else 0.3) / math.sqrt(math.prod(schema.input_shape)))
+        dropout = 0.25 if images and linear else 0.0
+    elif settings.backbone == "conv":  # Small images leave too few features to drop so many.
+        rate, dropout = 5e-3, 0.45 if math.prod(schema.input_shape[:2]) >= 256 else 0.2
+    elif settings.backbone in BACKBONES:
+        rate, dropout = 5e-3, 0.0
+    else:  # The user's own may be pretrained.
+        rate, dropout = 1e-3, 0.0
     return _fill(
         settings,
-        epochs=max(30, min(300, math.ceil(2000 / steps_per_epoch))),
+        epochs=max(36, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
         learning_rate=rate,
-        weight_decay=0.05,
+        weight_decay=0.15 if images and classes and (linear or not raw) else 0.02,
         dropout=dropout if classes else 0.0,
         keep_probability=1.0,
         label_smoothing=0.0,
         augment=False,
+        # Gates that stay soft for longer give each leaf more rows to learn from.
+        temperature=3.0 if raw and linear and images else 1.0,
         information_gain=default_information_gain(linear, not raw, classes),
-        path_loss=1.0,
+        path_loss=2.0 if classes and not raw else 1.0,
     )
+
+
+def shares_steps(settings: Settings) -> bool:
+    """Whether leaves learn from their neighbours' rows. See `sharing.py`."""
+    raw_linear = (settings.backbone, settings.head, settings.leaves) == ("none", "tree", "linear")
+    return raw_linear and settings.recipe == "default"
 
 
 def _paper_row(schema: Schema) -> str:
@@ -97,6 +111,7 @@ def _paper(settings: Settings, schema: Schema, rows: int) -> Settings:
         keep_probability=0.5,
         label_smoothing=0.0,
         augment=row != "grey",
+        temperature=1.0,
         information_gain=0.0,
         path_loss=0.0,
     )

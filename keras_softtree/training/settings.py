@@ -50,6 +50,7 @@ class Settings:
     information_gain: float = AUTO
     path_loss: float = AUTO
     leaf_balance: float = 0.0
+    temperature: float = AUTO
     final_temperature: float = 1.0
     teacher: str | keras.Model | None = None
     distillation: float = 1.0
@@ -136,6 +137,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("validation_fraction", "dropout", "label_smoothing"), _share),
     **dict.fromkeys(("l1", "l2", "weight_decay", "distillation"), _weight),
     **dict.fromkeys(("information_gain", "path_loss", "leaf_balance"), _weight),
-    **dict.fromkeys(("learning_rate", "final_temperature", "memory_limit_gb"), _positive),
+    **dict.fromkeys(
+        ("learning_rate", "temperature", "final_temperature", "memory_limit_gb"), _positive
+    ),
     **dict.fromkeys(("augment", "mixed_precision"), _check_flag),
 }

@@ -75,6 +75,15 @@ class TreeShape:
         )
 
     @cached_property
+    def ancestors(self) -> np.ndarray:
+        """`(depth, leaves)`: the position at each level below the root on the way to each leaf.
+
+        A leaf above the last level stands for itself from there on.
+        """
+        paths = ([self.position[node] for node in path_to(leaf)[1:]] for leaf in self.leaf_nodes)
+        return np.array([path + path[-1:] * (self.depth - len(path)) for path in paths], np.int32).T
+
+    @cached_property
     def turns(self) -> np.ndarray:
         """`(depth, leaves)`: the turn taken at each level on the way to each leaf.
 

@@ -32,9 +32,9 @@ STUMP_DATA = {"x": STUMP_X, "y": np.array([0, 0, 0, 0, 1, 0, 1, 1, 1, 1])}
 def test_a_description_by_hand():
     tree = describe_tree(stump(), STUMP_DATA, class_names=["cat", "dog"])
     assert export_text(tree).splitlines() == [
-        "gate 0: 100.0% of rows; cat 50.0%, dog 50.0%; entropy 1.000 bits, gain 0.278",
-        "├─ left, leaf 0: 50.0% of rows; cat 80.0%, dog 20.0%; entropy 0.722 bits",
-        "└─ right, leaf 1: 50.0% of rows; dog 80.0%, cat 20.0%; entropy 0.722 bits",
+        "gate 0: 100.0% of rows; cat (50.0%), dog (50.0%); entropy 1.000 bits, gain 0.278",
+        "├─ left, leaf 0: 50.0% of rows; cat (80.0%), dog (20.0%); entropy 0.722 bits",
+        "└─ right, leaf 1: 50.0% of rows; dog (80.0%), cat (20.0%); entropy 0.722 bits",
     ]
     assert len(export_text(tree, max_depth=0).splitlines()) == 1
     assert (tree.means[1].tolist(), tree.examples[1][0]) == ([3, 0], 2)

@@ -6,9 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from keras_softtree import AnnealTemperature, InputError, Readable, SoftTree
 from keras_softtree.readable import terms
+from keras_softtree.trees import TreeShape
 from tests.helpers import array, normal, randomise
 from tests.layers import naive
 
+STUMP = TreeShape.complete(1)
 SPARSE = "sparse_categorical_crossentropy"
 
 
@@ -47,12 +49,14 @@ def added_loss(model, x, y, weights=None, loss=SPARSE, **arguments):
 def test_terms_by_hand():
     reach = tensor(np.eye(2)[[0] * 5 + [1] * 5])
     targets = tensor(np.eye(2)[[0, 0, 0, 0, 1, 0, 1, 1, 1, 1]])
-    entropy = array(terms.impurity(reach, targets, table_of(reach, targets), True)).mean()
+    entropy = array(terms.impurity(reach, targets, table_of(reach, targets), STUMP, True)).mean()
     assert 1 - entropy / np.log(2) == pytest.approx(0.278, abs=5e-4)
 
     reach, values = tensor(np.eye(2)[[0, 0, 0, 1]]), tensor([[1], [2], [6], [9]])
     table = table_of(reach, values)
-    assert_allclose(array(terms.impurity(reach, values, table, False)), [4, 1, 9, 0], atol=1e-4)
+    assert_allclose(
+        array(terms.impurity(reach, values, table, STUMP, False)), [4, 1, 9, 0], atol=1e-4
+    )
     divergence = 0.75 * np.log(1.5) + 0.25 * np.log(0.5)
     assert array(terms.imbalance(reach, table)).mean() == pytest.approx(divergence, abs=1e-5)
 
@@ -61,20 +65,32 @@ def test_terms_by_hand():
     assert_allclose(array(terms.path_loss(reach, tensor([[1, 0]]), leaves, True)), [expected], 1e-6)
 
 
-def test_a_constant_table_gives_the_true_gradient_of_the_entropy():
-    targets = tensor(np.eye(3)[np.arange(12) % 3])
+@pytest.mark.parametrize("classes", [True, False])
+def test_a_constant_table_gives_the_true_impurity_and_its_gradient(classes):
+    targets = tensor(np.eye(3)[np.arange(12) % 3] if classes else normal(12, 3, seed=3) + 50)
+    shape = TreeShape([7, 8, 4, 2])
+
+    def at_level(reach):
+        sums, sizes = ops.matmul(ops.transpose(reach), targets), ops.sum(reach, axis=0)[:, None]
+        if classes:
+            return -ops.sum(sums * ops.log(sums / sizes))
+        return ops.sum(reach * ops.mean(ops.square(targets[:, None] - sums / sizes), axis=2))
 
     def exact(logits):
-        joint = ops.matmul(ops.transpose(ops.softmax(logits)), targets)
-        return -ops.sum(joint * ops.log(joint / ops.sum(joint, axis=1, keepdims=True)))
+        reach = ops.softmax(logits)
+        groups = ([0, 0, 0, 1], [0, 0, 1, 2])
+        upper = [at_level(ops.matmul(reach, tensor(np.eye(g[-1] + 1)[g]))) for g in groups]
+        return at_level(reach) + sum(upper) / 2
 
     def ours(logits):
         reach = ops.softmax(logits)
         table = ops.stop_gradient(table_of(reach, targets))
-        return ops.sum(terms.impurity(reach, targets, table, True))
+        return ops.sum(terms.impurity(reach, targets, table, shape, classes))
 
+    logits = tensor(normal(12, 4))
+    assert_allclose(array(ours(logits)), array(exact(logits)), rtol=1e-4)
     wanted, found = (array(naive.gradients(f, normal(12, 4), [])[0]) for f in (exact, ours))
-    assert_allclose(found, wanted, atol=1e-5)
+    assert_allclose(found, wanted, atol=1e-4)
 
 
 def test_a_teacher_may_give_probabilities_or_logits():
