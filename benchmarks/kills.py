@@ -11,7 +11,7 @@ from measuring import SOFTTREE, softtree
 
 from keras_softtree.runs import Run
 
-OPTIONS = ["--epochs", "120", "--keep-probability", "0.5", "--augment"]
+OPTIONS = ["--epochs", "120", "--keep-probability", "0.5", "--shift", "1"]
 
 
 def kill_once(out, in_checkpoint, chance):

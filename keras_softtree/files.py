@@ -55,6 +55,11 @@ def whole(target: Path) -> Iterator[Path]:
         publish(scratch / target.name, target)
 
 
+def printable_path(path: str) -> str:
+    """A path as text, with any bytes that are not UTF-8 spelled out."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def write_json(target: Path, content: Any) -> None:
     with whole(target) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_softtree.data.store import RowStore, rows_per_chunk
+from keras_softtree.files import printable_path
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Split:
     def name(self, index: int) -> str:
         """The row's file, or its number in its array."""
         row = int(self.rows[index])
-        return str(row) if self.files is None else self.files[row]
+        return str(row) if self.files is None else printable_path(self.files[row])
 
     def batches(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Inputs and targets in order, each row once."""

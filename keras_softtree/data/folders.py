@@ -12,6 +12,7 @@ from keras_softtree.data import pictures
 from keras_softtree.data.source import Labels, Part
 from keras_softtree.data.store import rows_per_chunk
 from keras_softtree.errors import InputError, listing
+from keras_softtree.files import printable_path
 from keras_softtree.progress import note
 
 _SPLITS = {
@@ -96,7 +97,7 @@ def _list_classes(root: Path) -> tuple[list[str], Labels]:
 
 def _spelling(path: Path) -> str:
     # macOS stores accents as separate characters, and other systems do not.
-    return unicodedata.normalize("NFC", os.fsencode(path.name).decode(errors="backslashreplace"))
+    return unicodedata.normalize("NFC", printable_path(path.name))
 
 
 def _entries(folder: Path) -> list[Path]:

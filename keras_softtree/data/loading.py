@@ -128,7 +128,8 @@ def _check_pictures_fit(
     if source.is_pictures and (white is None or len(shape) != 3 or shape[2] not in (1, 3)):
         raise InputError(
             f"{title} holds pictures, but the model takes arrays of shape {shape} that are not "
-            "plain grey or colour pixels. Give an .npz prepared like its training data."
+            "plain grey or colour pixels. Give an .npz prepared like its training data or, "
+            "for a Keras model of your own that does take plain pixels, pass `white=255`."
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_softtree import files
-from keras_softtree.data import load_inputs, load_split
+from keras_softtree.data import load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_choice
 from keras_softtree.export import savedmodel, tflite
@@ -92,7 +92,7 @@ def export(
             before = score(KerasPredictor(model, endpoint.schema), test)
             sample = {INPUTS: test.sample(_CHECK_ROWS).inputs().astype(sample[INPUTS].dtype)}
             if quantize == "int8":
-                calibration = load_inputs(data, endpoint.schema, prefer="train")
+                calibration = load_split(data, endpoint.schema, prefer="train")
 
         with files.staging(target if format == "savedmodel" else target.parent) as scratch:
             draft = scratch / "draft"

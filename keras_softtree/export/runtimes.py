@@ -13,7 +13,8 @@ from ai_edge_litert.interpreter import Interpreter
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
 from keras_softtree.export.endpoint import INPUTS, Arrays
-from keras_softtree.runs.run import parse_record
+from keras_softtree.export.vetting import vet
+from keras_softtree.runs.run import RECORD, parse_record
 from keras_softtree.scoring import Answers
 
 FORMAT_VERSION = 1
@@ -33,12 +34,16 @@ def versions(base: Path) -> dict[int, Path]:
 
 
 def is_export(path: Path) -> bool:
+    if (path / RECORD).exists():  # A run, even if an export was put inside it.
+        return False
     return path.is_file() or (_latest(path) / "saved_model.pb").exists()
 
 
 def load_runtime(path: Path) -> Runtime:
     try:
         return _tflite(path) if path.is_file() else _savedmodel(path)
+    except InputError:
+        raise
     except Exception as error:  # Protobuf, TensorFlow and LiteRT each have errors of their own.
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{path} is truncated or damaged: {cause}") from error
@@ -80,6 +85,7 @@ def _latest(path: Path) -> Path:
 
 
 def _savedmodel(path: Path) -> Runtime:
+    vet(path)
     loaded = tf.saved_model.load(str(path))
     specs = loaded.signatures[DEFAULT_SIGNATURE].structured_input_signature[1]
 

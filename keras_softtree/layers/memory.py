@@ -10,6 +10,10 @@ _WEIGHT_COPIES = 4  # The weights, their gradients and Adam's two moments.
 _ACTIVATION_COPIES = 6  # Forward values, the terms of the loss, and their gradients.
 
 
+def weights_gb(count: int) -> float:
+    return count * _WEIGHT_COPIES * _BYTES / 1e9
+
+
 def check_memory(
     shape: TreeShape, features: int, outputs: int, linear: bool, rows: int, limit_gb: float
 ) -> None:
@@ -17,12 +21,12 @@ def check_memory(
     leaf_values = shape.num_leaves * outputs
     weights = shape.num_gates * (features + 1) + leaf_values * (features + 1 if linear else 1)
     activations = rows * (3 * shape.num_gates + (leaf_values if linear else 0))
-    weights_gb = weights * _WEIGHT_COPIES * _BYTES / 1e9
+    stored_gb = weights_gb(weights)
     activations_gb = activations * _ACTIVATION_COPIES * _BYTES / 1e9
-    if weights_gb + activations_gb > limit_gb:
+    if stored_gb + activations_gb > limit_gb:
         batch = f" and {activations_gb:.3g} GB for a batch of {rows:,} rows" if rows else ""
         raise InputError(
             f"Training a tree of depth {shape.depth} with {features:,} inputs and {outputs:,} "
-            f"outputs needs about {weights_gb:.3g} GB for its weights{batch}, past the memory "
+            f"outputs needs about {stored_gb:.3g} GB for its weights{batch}, past the memory "
             f"limit of {limit_gb:g} GB. Use a smaller tree or batch, or raise `memory_limit_gb`."
         )

@@ -55,4 +55,4 @@ def path_probabilities(left: Tensor, right: Tensor, shape: TreeShape) -> Tensor:
 
 def weighted_sum(probabilities: Tensor, leaves: Tensor) -> Tensor:
     """`(batch, outputs)` from `(batch, leaves)` and `(batch, leaves, outputs)`."""
-    return ops.sum(ops.expand_dims(probabilities, 2) * full_precision(leaves), axis=1)
+    return ops.sum(ops.multiply(ops.expand_dims(probabilities, 2), full_precision(leaves)), axis=1)

@@ -16,16 +16,18 @@ class AnnealTemperature(keras.callbacks.Callback):
 
     Args:
         final: The temperature to reach, as a share of the starting one.
-        epochs: The number of equal, geometric steps to take.
+        epochs: The number of equal, geometric steps to take, one an epoch.
+        start: The number of epochs to wait first. Early on, training undoes the sharpening.
     """
 
-    def __init__(self, final: float, epochs: int) -> None:
+    def __init__(self, final: float, epochs: int, start: int = 0) -> None:
         super().__init__()
         self.final = check_number("final", final, 0, ends="()")
         self.epochs = check_integer("epochs", epochs, 1)
+        self.start = check_integer("start", start, 0)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        if epoch < self.epochs:
+        if self.start <= epoch < self.start + self.epochs:
             factor = self.final ** (-1 / self.epochs)
             for tree in find_trees(self.model):
                 for weight in (tree.gates.kernel, tree.gates.bias):

@@ -30,6 +30,7 @@ def default_information_gain(linear_leaves: bool, learned_features: bool, classe
     return 1.0 if learned_features or not linear_leaves else 0.0
 
 
+@keras.saving.register_keras_serializable(package="keras_softtree")
 class Readable(keras.Model):
     """Trains a model so that its tree's routing means something.
 
@@ -118,7 +119,7 @@ class Readable(keras.Model):
         outputs = as_rows(ops.cast(y_pred, "float32"))
         weights = _row_weights(sample_weight, y_pred)
         added = []
-        if call is not None and call.outputs is y_pred:
+        if call is not None:
             added += self._tree_terms(call, self._targets(y, call.tree, y_pred), weights)
         if self._teach is not None:
             added.append(self.distillation * self._imitation(outputs, self._teach(x)))
@@ -179,6 +180,19 @@ class Readable(keras.Model):
         temperature = self.distillation_temperature
         return terms.distillation(outputs, taught, temperature, self._classifies())
 
+    def get_config(self) -> dict[str, Any]:
+        """For `keras.saving.save_model` and pickling, which keep the wrapper but not a teacher."""
+        return {
+            "model": keras.saving.serialize_keras_object(self.model),
+            "information_gain": self.information_gain,
+            "path_loss": self.path_loss,
+            "leaf_balance": self.leaf_balance,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Readable":
+        return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
+
     def save(self, *args: Any, **kwargs: Any) -> Any:
         return self.model.save(*args, **kwargs)
 
@@ -201,6 +215,8 @@ class _RowMean(keras.losses.Loss):
 
 def _row_weights(sample_weight: Tensor, outputs: Tensor) -> Tensor:
     weights = ops.ones_like(outputs[..., 0], dtype="float32")
+    if (mask := getattr(outputs, "_keras_mask", None)) is not None:
+        weights = weights * ops.cast(mask, "float32")
     if sample_weight is not None:
         given = ops.cast(sample_weight, "float32")
         if len(given.shape) > len(weights.shape):

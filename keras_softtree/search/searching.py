@@ -117,8 +117,9 @@ def tune(
             run_workers(folder, model.dataset.source, workers, settings.replicas or 1)
         else:
             ask_oracle(folder, model, method, max_trials)
+        ended = trials.ended(folder)
         for path, trial in trials.read_trials(folder).items():
-            if path not in trials.ended(folder):  # Begun before a kill, and not asked for again.
+            if path not in ended:  # Begun before a kill, and not asked for again.
                 trials.run_trial(folder, model, trial["values"])
         _write_results(folder, model)
     return Search(folder)

@@ -13,8 +13,6 @@ import tensorflow as tf
 from keras_softtree.data import Split
 from keras_softtree.training.settings import Settings
 
-MAX_SHIFT = 4
-
 _ORDER_STREAM, _AUGMENT_STREAM = 1, 2
 
 
@@ -35,9 +33,10 @@ class Batches:
         epoch, batch = divmod(step, self.steps_per_epoch)
         indices = self._order(epoch)[batch][part]
         inputs = self._split.inputs(indices)
-        if settings.augment:
+        if settings.shift or settings.flip:
             random = np.random.default_rng([settings.seed, _AUGMENT_STREAM, step])
-            inputs = augment(inputs, random.random((settings.batch_size, 3))[part])
+            draws = random.random((settings.batch_size, 3))[part]
+            inputs = augment(inputs, draws, settings.shift, settings.flip)
         return inputs, self._split.targets[indices]
 
     def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -62,15 +61,12 @@ class Batches:
         return np.resize(random.permutation(len(self._split)), shape)
 
 
-def augment(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
+def augment(images: np.ndarray, draws: np.ndarray, shift: int, flip: bool) -> np.ndarray:
     """Shift and flip each image by its three uniform draws, mirroring at the edges."""
-    count, height, width, _ = images.shape
-    margin = (MAX_SHIFT, MAX_SHIFT)
-    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)), mode="reflect")
-    corners = (draws[:, :2] * (2 * MAX_SHIFT + 1)).astype(int)
-    shifted = np.empty_like(images)
-    for index in range(count):
-        top, left = corners[index]
-        window = padded[index, top : top + height, left : left + width]
-        shifted[index] = window[:, ::-1] if draws[index, 2] < 0.5 else window
-    return shifted
+    padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), mode="reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axis=(1, 2, 3))
+    top, left = (draws[:, :2] * (2 * shift + 1)).astype(int).T
+    moved = windows[np.arange(len(images)), top, left, 0]
+    flipped = flip & (draws[:, 2] < 0.5)
+    moved[flipped] = moved[flipped, :, ::-1]
+    return moved

@@ -1,5 +1,6 @@
 """From settings and data to a model."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from keras_softtree.data import Schema, Split
 from keras_softtree.errors import InputError
 from keras_softtree.layers import SoftTree
 from keras_softtree.layers.finding import all_layers, head_tree
+from keras_softtree.layers.memory import weights_gb
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.models import assemble, conv_backbone, mlp_head, wide_resnet
 from keras_softtree.models.backbones import project
@@ -117,9 +119,22 @@ def _backbone(settings: Settings, synchronized: bool, inputs: Tensor) -> Tensor:
     if settings.backbone == "none":
         return project(keras.layers.Flatten()(inputs), 0, settings.dropout)
     if settings.backbone == "conv":
+        if len(inputs.shape) == 4:
+            _check_projection(settings, inputs)
         batch_norm = settings.recipe != "paper"
         return conv_backbone(inputs, settings.z_dim, batch_norm=batch_norm, **shared)
     return wide_resnet(inputs, settings.z_dim, width=int(settings.backbone[-1]), **shared)
+
+
+def _check_projection(settings: Settings, inputs: Tensor) -> None:
+    """The conv backbone's last layer grows with the image: two pools, then 32 channels."""
+    needed = weights_gb(math.prod(side // 4 for side in inputs.shape[1:3]) * 32 * settings.z_dim)
+    if needed > settings.memory_limit_gb:
+        raise InputError(
+            f"On rows of shape {inputs.shape[1:]}, the conv backbone needs about {needed:.3g} GB, "
+            f"past the memory limit of {settings.memory_limit_gb:g} GB. Use smaller images or a "
+            "WRN, or raise `memory_limit_gb`."
+        )
 
 
 def _own_backbone(settings: Settings, synchronized: bool, inputs: Tensor) -> Tensor:

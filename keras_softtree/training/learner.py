@@ -1,5 +1,6 @@
 """A model in training: its optimizer, its step, and the plain model that it has become."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -58,7 +59,10 @@ class Learner:
                 *([self._shared.variable] if self._shared else []),
             ]
             self._optimizer.build(self._stepped)
-        self._annealing = AnnealTemperature(settings.final_temperature, settings.epochs)
+        quarter = math.ceil(settings.epochs / 4)
+        self._annealing = AnnealTemperature(
+            settings.final_temperature, quarter, settings.epochs - quarter
+        )
         self._annealing.set_model(model)
 
     @property

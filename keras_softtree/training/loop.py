@@ -2,10 +2,13 @@
 
 import math
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_softtree.data import Split
 from keras_softtree.errors import InputError
@@ -40,7 +43,7 @@ def run_epochs(
     with progress_bar("Training", steps, position.step) as advance:
         while position.step < steps:
             count = min(_STEPS_PER_CHECK, per_epoch - position.step % per_epoch)
-            totals = np.sum([step() for _ in range(count)], axis=0) + position.epoch_totals
+            totals = _take_steps(step, count) + position.epoch_totals
             position.step += count
             position.epoch_totals = totals.tolist()
             _check_finite(totals, "loss", position.step)
@@ -66,6 +69,15 @@ def run_epochs(
                     write_history(folder, position.history, tensorboard)
                 checkpoint.save(folder / run.CHECKPOINT, learner.variables, position)
             saved = time.monotonic()
+
+
+def _take_steps(step: Callable[[], Any], count: int) -> np.ndarray:
+    try:
+        return np.sum([step() for _ in range(count)], axis=0)
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError("The device ran out of memory. Use a smaller batch or model.") from error
+    except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
+        raise InputError("A worker was lost. Start them all again with --resume.") from error
 
 
 def _check_finite(values: np.ndarray, what: str, step: int, name: str = "") -> None:

@@ -20,8 +20,10 @@ def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
     """Return settings with nothing left open."""
     schema, total = dataset.schema, len(dataset.train)
     images = len(schema.input_shape) == 3
-    if settings.augment and not images:
-        raise InputError(f"Only images can be augmented. The rows have shape {schema.input_shape}.")
+    if (settings.shift or settings.flip) and not images:
+        raise InputError(
+            f"Only images can be shifted or flipped. The rows have shape {schema.input_shape}."
+        )
     if settings.label_smoothing and settings.regression:
         raise InputError("Label smoothing is for classification, not regression.")
     uses_all = settings.recipe == "paper" and _paper_row(schema) == "many classes"
@@ -71,15 +73,18 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         rate, dropout = 1e-3, 0.0
     return _fill(
         settings,
-        epochs=max(36, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
+        epochs=max(32, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
         learning_rate=rate,
         weight_decay=0.15 if images and classes and (linear or not raw) else 0.02,
         dropout=dropout if classes else 0.0,
         keep_probability=1.0,
         label_smoothing=0.0,
-        augment=False,
+        shift=0,
+        flip=False,
         # Gates that stay soft for longer give each leaf more rows to learn from.
         temperature=3.0 if raw and linear and images else 1.0,
+        # Sharper gates cost a little accuracy, and bring one path close to the mixture.
+        final_temperature=0.2 if classes and not raw else 1.0,
         information_gain=default_information_gain(linear, not raw, classes),
         path_loss=2.0 if classes and not raw else 1.0,
     )
@@ -110,8 +115,10 @@ def _paper(settings: Settings, schema: Schema, rows: int) -> Settings:
         dropout=0.0,
         keep_probability=0.5,
         label_smoothing=0.0,
-        augment=row != "grey",
+        shift=0 if row == "grey" else 4,
+        flip=row != "grey",
         temperature=1.0,
+        final_temperature=1.0,
         information_gain=0.0,
         path_loss=0.0,
     )

@@ -45,13 +45,14 @@ class Settings:
     dropout: float = AUTO
     weight_decay: float = AUTO
     label_smoothing: float = AUTO
-    augment: bool = AUTO
+    shift: int = AUTO
+    flip: bool = AUTO
 
     information_gain: float = AUTO
     path_loss: float = AUTO
     leaf_balance: float = 0.0
     temperature: float = AUTO
-    final_temperature: float = 1.0
+    final_temperature: float = AUTO
     teacher: str | keras.Model | None = None
     distillation: float = 1.0
 
@@ -131,6 +132,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "drop_mode": partial(check_choice, choices=DROP_MODES),
     "recipe": partial(check_choice, choices=("default", "paper")),
     "seed": partial(check_integer, low=0, high=2**31 - 1),
+    "shift": partial(check_integer, low=0, high=64),
     "replicas": partial(check_integer, low=1, high=256),
     **dict.fromkeys(("z_dim", "hidden_units"), partial(check_integer, low=0, high=65536)),
     **dict.fromkeys(("epochs", "batch_size"), _count),
@@ -140,5 +142,5 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(
         ("learning_rate", "temperature", "final_temperature", "memory_limit_gb"), _positive
     ),
-    **dict.fromkeys(("augment", "mixed_precision"), _check_flag),
+    **dict.fromkeys(("flip", "mixed_precision"), _check_flag),
 }

@@ -34,7 +34,8 @@ def train(
 ) -> Run:
     """Train a model on DATA, and write it to a run folder.
 
-    Nothing is written until the settings, the data and the model have all been checked.
+    Nothing is written until the settings, the data and the model have all been checked. Python's,
+    NumPy's and Keras's global random generators are seeded with `settings.seed`.
 
     Args:
         data: A TFDS name, a path, arrays named as in an `.npz`, a loaded `Dataset`, or None for

@@ -1,7 +1,7 @@
 """Which nodes a binary tree has, and the index tables that follow from that."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -54,9 +54,10 @@ class TreeShape:
         self.num_leaves = len(leaves)
         self.is_complete = self.num_leaves == 2**self.depth
 
-    @classmethod
-    def complete(cls, depth: int) -> "TreeShape":
-        return cls(range(2**depth - 1, 2 ** (depth + 1) - 1))
+    @staticmethod
+    @cache
+    def complete(depth: int) -> "TreeShape":
+        return TreeShape(range(2**depth - 1, 2 ** (depth + 1) - 1))
 
     @cached_property
     def position(self) -> dict[int, int]:

@@ -164,3 +164,15 @@ def test_truncated_exports_are_named(served, lite, tmp_path):
     graph.write_bytes(graph.read_bytes()[:9000])
     for name in ("cut.tflite", "cut"):
         assert_one_message(softtree("evaluate", tmp_path / name, "digits"), "truncated")
+
+
+def test_a_savedmodel_that_would_write_a_file_is_not_run(served, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec((None, 8, 8, 1), name="inputs")], autograph=False)
+    def serve(inputs):
+        tf.io.write_file(str(tmp_path / "written"), "text")
+        return {"probabilities": tf.reshape(inputs, (-1, 64))[:, :10]}
+
+    tf.saved_model.save(tf.Module(), str(tmp_path / "model"), serve)
+    shutil.copytree(served / "assets.extra", tmp_path / "model" / "assets.extra")
+    assert_one_message(softtree("evaluate", tmp_path / "model", "digits"), "WriteFile")
+    assert not (tmp_path / "written").exists()

@@ -120,6 +120,10 @@ def test_one_line_makes_leaves_pure(classes, depth, batch, floor, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     assert type(loaded) is keras.Sequential
     assert_array_equal(array(loaded(x)), array(plain(x)))
+    keras.saving.save_model(model, tmp_path / "wrapper.keras")
+    assert_array_equal(
+        array(keras.saving.load_model(tmp_path / "wrapper.keras")(x)), array(plain(x))
+    )
 
 
 def test_regression_leaves_lose_variance():

@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from keras_softtree import SoftTree
 from keras_softtree.data import Schema, load_dataset
 from keras_softtree.models import assemble, conv_backbone, wide_resnet
 from keras_softtree.training import Settings, recipes
 from keras_softtree.training.batches import Batches, augment
 from keras_softtree.training.building import build_model, input_statistics
-from tests.helpers import array, stripes
+from keras_softtree.training.sharing import SharedSteps
+from tests.helpers import array, normal, stripes
 
 
 def paper(shape, classes, rows):
@@ -34,7 +36,8 @@ def paper(shape, classes, rows):
 def test_the_paper_recipe_is_as_written(data, expected, rates):
     settings, schema = paper(*data)
     held = recipes.validation_rows(settings, data[2])
-    assert (held, settings.batch_size, settings.augment, settings.weight_decay) == expected
+    assert (held, settings.batch_size, settings.flip, settings.weight_decay) == expected
+    assert settings.shift == 4 * settings.flip
     assert (settings.keep_probability, settings.drop_mode) == (0.5, "dropconnect")
     assert not any([settings.information_gain, settings.path_loss, settings.label_smoothing])
     schedule = recipes.learning_rate(settings, schema, steps_per_epoch=100)
@@ -92,7 +95,7 @@ def test_each_epoch_has_every_row_in_full_batches_and_a_new_order():
 def test_augmentation_shifts_by_up_to_four_and_flips():
     image = np.zeros((3, 16, 16, 1), "float32")
     image[:, 7, 6] = 1
-    moved = augment(image, np.array([[0.5, 0.5, 0.9], [0, 0.999, 0.9], [0.5, 0.5, 0]]))
+    moved = augment(image, np.array([[0.5, 0.5, 0.9], [0, 0.999, 0.9], [0.5, 0.5, 0]]), 4, True)
     assert_array_equal(np.argwhere(moved)[:, 1:3], [[7, 6], [11, 2], [7, 9]])
 
 
@@ -101,3 +104,18 @@ def test_input_statistics_match_numpy():
     mean, variance = input_statistics(load_dataset(data).train)
     assert_allclose(mean[..., 0], data["x_train"].mean(axis=0))
     assert_allclose(variance[..., 0], data["x_train"].var(axis=0))
+
+
+def test_shared_steps_equal_training_a_matrix_for_each_upper_node():
+    tree = SoftTree(depth=4, units=2, linear_leaves=True)
+    tree.build((None, 3))
+    kernel, shared, gradient = tree.leaves.kernel, SharedSteps(tree), normal(16, 2, 3)
+    before = array(kernel)
+    keras.optimizers.SGD(1.0).apply([shared.gradient([kernel], [gradient])], [shared.variable])
+    shared.hand_down()
+    for leaf in range(16):
+        under_each_node = [
+            gradient[leaf // size * size :][:size].sum(axis=0) for size in (16, 8, 4)
+        ]
+        assert_allclose(array(kernel)[leaf], before[leaf] - sum(under_each_node), atol=1e-5)
+    assert not array(shared.variable).any()

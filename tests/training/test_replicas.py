@@ -17,10 +17,11 @@ CONV = Settings(depth=3, z_dim=8, epochs=1, batch_size=32, keep_probability=0.5,
 @pytest.mark.parametrize(
     "change",
     [
-        {"leaf_balance": 0.5, "l2": 0.01, "augment": True},
+        {"leaf_balance": 0.5, "l2": 0.01, "shift": 2, "flip": True},
         {"recipe": "paper", "backbone": "wrn-28-1", "weight_decay": 0.01, "information_gain": 1},
+        {"backbone": "none"},
     ],
-    ids=["default", "paper"],
+    ids=["default", "paper", "shared steps"],
 )
 def test_one_step_on_two_replicas_equals_one_on_a_single_device(change):
     dataset, stepped = load_dataset(stripes(64)), []
@@ -30,9 +31,6 @@ def test_one_step_on_two_replicas_equals_one_on_a_single_device(change):
         start = learner.model().get_weights()
         loss = learner.stepper(0)().numpy()
         stepped.append((learner.model(), loss))
-        assert any(
-            isinstance(layer, keras.layers.BatchNormalization) for layer in learner.model().layers
-        )
         assert np.abs(learner.model().get_weights()[0] - start[0]).max() > 1e-4
     assert_same_weights(stepped[0][0], stepped[1][0], 1e-5)
     np.testing.assert_allclose(stepped[0][1], stepped[1][1], rtol=1e-5)

@@ -20,7 +20,7 @@ SETTINGS = Settings(
     epochs=3,
     batch_size=8,
     keep_probability=0.5,
-    augment=True,
+    shift=1,
     final_temperature=0.5,
 )
 

@@ -42,7 +42,7 @@ def test_the_model_is_flat_and_takes_raw_pixels(digits_run):
 
 
 def test_the_seed_decides_the_model(tmp_path):
-    settings = Settings(depth=2, z_dim=8, epochs=2, keep_probability=0.5, augment=True)
+    settings = Settings(depth=2, z_dim=8, epochs=2, keep_probability=0.5, shift=1)
     first, second = (train(stripes(), tmp_path / name, settings).model for name in "ab")
     assert_same_weights(first, second)
     other = train(stripes(), tmp_path / "c", replace(settings, seed=1)).model
@@ -121,6 +121,7 @@ def lambda_backbone():
         (stripes(side=3), {"backbone": "conv"}, "at least 4x4"),
         ({"x": normal(9, 5), "y": np.arange(9) % 2}, {"backbone": "wrn-28-1"}, r"shape \(5,\)"),
         (stripes(), {"depth": 10, "memory_limit_gb": 0.004}, "memory limit of 0.004 GB"),
+        (stripes(4, side=2048), {"backbone": "conv"}, "conv backbone needs about 13.4 GB"),
         (stripes(), {"backbone": "resnet"}, "wrn-28-2"),
         (stripes(), {"backbone": "nowhere.keras"}, "no file"),
         (stripes(), {"backbone": lambda_backbone}, "Cannot load"),
