@@ -92,7 +92,7 @@ def test_a_stopped_search_resumes_and_trains_nothing_twice(method, tmp_path, mon
         return train(data, out, settings, **options)
 
     monkeypatch.setattr(trials, "train", train_but_stop_once)
-    settings = replace(QUICK, epochs=2, head="mlp")
+    settings = replace(QUICK, epochs=3, head="mlp")
     arguments = (DATA, tmp_path, settings, {"hidden_units": range(2, 30)})
     with pytest.raises(KeyboardInterrupt):
         tune(*arguments, method=method, max_trials=3)

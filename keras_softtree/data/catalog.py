@@ -33,7 +33,9 @@ class CatalogSet:
             raise InputError(f"TFDS could not download and prepare '{name}': {error}") from error
         splits = self._builder.info.splits
         known = ("train", "validation", "test")
-        self.parts = [part for part in known if part in splits and self._has_labels(part)]
+        self.parts = {part: part for part in known if part in splits and self._has_labels(part)}
+        if "validation" in self.parts and "test" not in self.parts:  # As with ImageNet.
+            self.parts["test"] = self.parts.pop("validation")
         if not self.parts:
             raise InputError(
                 f"The TFDS set '{name}' has no labelled train, validation or test split. "
@@ -45,13 +47,15 @@ class CatalogSet:
         return pictures.natural_shape([image.shape for image, _ in sample])
 
     def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
-        features = self._builder.info.features
-        count = self._builder.info.splits[part].num_examples
+        features, split = self._builder.info.features, self.parts[part]
+        count = self._builder.info.splits[split].num_examples
         exact = tuple(features[self._image_key].shape) == shape
         labels = []
 
         def chunks() -> Iterator[np.ndarray]:
-            examples = self._examples(part).take(count).batch(rows_per_chunk(shape) if exact else 1)
+            examples = (
+                self._examples(split).take(count).batch(rows_per_chunk(shape) if exact else 1)
+            )
             for images, batch_labels in examples.as_numpy_iterator():
                 labels.append(batch_labels)
                 yield images if exact else _fit(images[0], shape)[None]

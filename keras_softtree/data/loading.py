@@ -48,14 +48,11 @@ def load_dataset(
     white = 255 if source.is_pictures else _white(train.store)
     schema = Schema(shape, white, classes, outputs)
 
-    held = {
-        part: _read(source, part, schema, title)
+    validation, test = (
+        _read(source, part, schema, title) if part in source.parts else None
         for part in ("validation", "test")
-        if part in source.parts
-    }
-    # A lone validation split is the test set, as with ImageNet.
-    test = held.pop("test") if "test" in held else held.pop("validation", None)
-    return Dataset(title, schema, _split(train, schema, where), held.get("validation"), test)
+    )
+    return Dataset(title, schema, _split(train, schema, where), validation, test)
 
 
 def load_split(data: Data, schema: Schema, prefer: str = "test") -> Split:

@@ -193,6 +193,9 @@ class Readable(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> "Readable":
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
 
+    def get_build_config(self) -> dict[str, Any]:
+        return {"input_shape": None}  # Makes loading call `build` before it restores the optimizer.
+
     def save(self, *args: Any, **kwargs: Any) -> Any:
         return self.model.save(*args, **kwargs)
 

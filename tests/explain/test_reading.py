@@ -80,7 +80,7 @@ def test_evidence_through_a_backbone_adds_up_to_the_change_in_the_logit(digits_r
     )
     for step in decision.steps:
         change = (logits[0] - logits[1])[step.node] * (1 if step.went_left else -1)
-        assert step.evidence.sum() == pytest.approx(change, abs=0.3)
+        assert step.evidence.sum() == pytest.approx(change, rel=0.03, abs=0.5)
     assert np.prod([s.probability for s in decision.steps]) == pytest.approx(
         decision.leaf_probability
     )

@@ -1,0 +1,37 @@
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.helpers import ROOT, softtree
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[st]*/**/README.md")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("name", ["layers", "reading", "command-line"])
+def test_snippets_run(name, digits_run, tmp_path, monkeypatch):
+    shutil.copytree(digits_run.path, tmp_path / "runs" / "demo")
+    (tmp_path / "saved_models").symlink_to(ROOT / "saved_models")
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(
+        r"```(python|sh)\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.DOTALL
+    )
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+        else:
+            assert all(
+                softtree(*shlex.split(line)[1:]).exit_code == 0 for line in code.splitlines()
+            )
