@@ -20,8 +20,8 @@ lint: $(VENV)/.installed-dev
 
 # The layers on JAX and PyTorch, and their outputs against TensorFlow's.
 test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed
-	KERAS_BACKEND=jax $(BACKENDS)/bin/python -m pytest -n 2 tests/layers
-	KERAS_BACKEND=torch $(BACKENDS)/bin/python -m pytest -n 2 tests/layers
+	KERAS_BACKEND=jax $(BACKENDS)/bin/python -m pytest tests/layers
+	KERAS_BACKEND=torch $(BACKENDS)/bin/python -m pytest tests/layers
 	OTHER_PYTHON=$(BACKENDS)/bin/python $(BIN)/pytest tests/system/check_backends.py
 
 # A wheel and a git URL, each installed in a new environment and run outside the checkout.

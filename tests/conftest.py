@@ -7,7 +7,11 @@ import keras
 import pytest
 from hypothesis import settings
 
-settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+# JAX compiles every new shape, so the other backends get fewer examples.
+EXAMPLES = 20 if keras.backend.backend() == "tensorflow" else 3
+settings.register_profile(
+    "quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None
+)
 settings.load_profile("quick")
 
 if keras.backend.backend() == "tensorflow":

@@ -75,10 +75,12 @@ class DropConnectGate(keras.Layer):
         """Return the probabilities or, with `logits=True`, the values before the sigmoid."""
         kernel = self.kernel
         if training and self.keep_probability < 1:
+            # With no `noise_shape`, PyTorch would ignore the seed generator.
+            columns = 1 if self.drop_mode == "dropout" else self.num_gates
             kernel = keras.random.dropout(
                 ops.convert_to_tensor(kernel),
                 rate=1 - self.keep_probability,
-                noise_shape=(kernel.shape[0], 1) if self.drop_mode == "dropout" else None,
+                noise_shape=(kernel.shape[0], columns),
                 seed=self.seed_generator,
             )
         values = ops.add(ops.matmul(inputs, kernel), self.bias)

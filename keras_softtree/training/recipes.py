@@ -86,7 +86,8 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         # Sharper gates cost a little accuracy, and bring one path close to the mixture.
         final_temperature=0.2 if classes and not raw else 1.0,
         information_gain=default_information_gain(linear, not raw, classes),
-        path_loss=2.0 if classes and not raw else 1.0,
+        # On raw inputs, the mixture of linear leaves is much stronger than any one of them.
+        path_loss=0.05 if raw and linear else 2.0 if classes and not raw else 1.0,
     )
 
 

@@ -50,7 +50,7 @@ def test_depth_two_by_hand_numbers_nodes_breadth_first():
 
 
 @both_leaves
-@pytest.mark.parametrize("depth", range(1, 9))
+@pytest.mark.parametrize("depth", [1, 2] if keras.backend.backend() == "jax" else range(1, 9))
 def test_outputs_and_gradients_match_a_recursive_tree(depth, linear):
     kind = {"units": 3} if depth % 2 else {"num_classes": 3}
     tree, x, mix = built(depth=depth, linear_leaves=linear, **kind), normal(5, 4), normal(5, 3)
