@@ -81,7 +81,7 @@ def _node(tree: TreeDescription, node: int) -> dict[str, Any]:
         "is_gate": is_gate,
         "rows": statistics.rows,
         "share": statistics.share,
-        "contents": text.contents(tree, node),
+        "contents": text.contents(tree, node, separator=" · "),
         "purity": text.purity(tree, node),
         "classes": [
             {"name": name, "share": share, "colour": _COLOURS[number % len(_COLOURS)]}

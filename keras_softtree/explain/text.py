@@ -37,10 +37,10 @@ def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
-def contents(tree: TreeDescription, node: int, count: int = 3) -> str:
+def contents(tree: TreeDescription, node: int, count: int = 3, separator: str = ", ") -> str:
     """The commonest classes, or the mean."""
     if top := tree.top_classes(node, count):
-        return ", ".join(f"{one_line(name)} ({percent(share)})" for _, name, share in top)
+        return separator.join(f"{one_line(name)} ({percent(share)})" for _, name, share in top)
     return f"mean {values_text(tree.nodes[node].value)}"
 
 
@@ -59,6 +59,6 @@ def strongest_inputs(values: np.ndarray, count: int = 4) -> str:
     return ", ".join(f"x[{i}] {flat[i]:+.3g}" for i in np.argsort(-np.abs(flat))[:count])
 
 
-def one_line(name: str, limit: int = 60) -> str:
+def one_line(name: str, limit: int = 36) -> str:
     name = "".join(character if character.isprintable() else " " for character in name)
     return name if len(name) <= limit else f"{name[: limit - 1]}…"
