@@ -12,7 +12,7 @@ def prune(
     out: Annotated[Path, typer.Option(help="The new run folder.")],
     tolerance: Annotated[
         float, typer.Option(help="Points of error, or percent of RMSE, that may be lost.")
-    ] = 0.1,
+    ] = 0.05,
 ) -> None:
     """Remove the branches that DATA's training split hardly uses."""
     from keras_softtree.explain import prune_run

@@ -25,13 +25,11 @@ class Schema:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
-        names = content["class_names"]
-        return cls(
-            tuple(content["input_shape"]),
-            content["white"],
-            None if names is None else tuple(names),
-            content["outputs"],
-        )
+        names, outputs = content["class_names"], int(content["outputs"])
+        if names is not None and len(names) != outputs:
+            raise ValueError(f"there are {len(names)} class names for {outputs} outputs")
+        shape = tuple(map(int, content["input_shape"]))
+        return cls(shape, content["white"], names and tuple(map(str, names)), outputs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,7 +92,7 @@ def _list_classes(root: Path) -> tuple[list[str], Labels]:
         note(f"Leaving out images in {root} that are in no class folder: {listing(loose)}.")
     values = np.repeat(np.arange(len(classes)), [len(files) for files in classes.values()])
     files = [file for class_files in classes.values() for file in class_files]
-    return files, Labels(values, [_spelling(folder) for folder in classes])
+    return files, Labels(values, [_spelling(folder) for folder in classes], numbered=False)
 
 
 def _spelling(path: Path) -> str:

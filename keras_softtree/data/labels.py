@@ -1,5 +1,6 @@
 """From labels as a source has them to a model's class numbers or regression targets."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -48,7 +49,7 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
         return values.astype(np.int32)
     names = [labels.names[v] if labels.names and indexed else str(v) for v in present.tolist()]
     numbers = _numbers_by_name(names, classes)
-    if values.dtype.kind == "i" and all(number is None for number in numbers):
+    if labels.numbered and values.dtype.kind == "i" and all(number is None for number in numbers):
         # One side has names and the other only numbers, as with one set from TFDS and an .npz.
         unnamed_model = classes == tuple(map(str, range(len(labels.names or ()))))
         if unnamed_model if indexed else not any(name.isdigit() for name in classes):
@@ -72,11 +73,15 @@ def regression_targets(labels: Labels, where: str) -> np.ndarray:
 
 
 def _numbers_by_name(names: list[str], classes: tuple[str, ...]) -> list[int | None]:
-    """Match exactly or, where only one class fits, in any letter case."""
+    """Match exactly or, where only one class fits, in any letter case or form of accent."""
     exact = {name: number for number, name in enumerate(classes)}
-    counts = Counter(name.casefold() for name in classes)
-    loose = {name.casefold(): n for name, n in exact.items() if counts[name.casefold()] == 1}
-    return [exact.get(name, loose.get(name.casefold())) for name in names]
+    counts = Counter(_folded(name) for name in classes)
+    loose = {_folded(name): n for name, n in exact.items() if counts[_folded(name)] == 1}
+    return [exact.get(name, loose.get(_folded(name))) for name in names]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_indexed(labels: Labels, values: np.ndarray) -> bool:

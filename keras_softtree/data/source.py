@@ -13,6 +13,8 @@ class Labels(NamedTuple):
 
     values: np.ndarray
     names: Sequence[str] | None = None
+    numbered: bool = True
+    """False if the values are only our count of the names, as with folders."""
 
 
 class Part(NamedTuple):

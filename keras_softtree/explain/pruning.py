@@ -1,5 +1,6 @@
 """Removing the branches that the data does not use."""
 
+import bisect
 import copy
 import os
 import shutil
@@ -21,12 +22,12 @@ from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.layers import SoftTree
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import KerasPredictor, score
-from keras_softtree.scoring.metrics import IN_USE_SHARE
 from keras_softtree.trees.pruning import keep_leaves
 
-DEFAULT_TOLERANCE = 0.1
+DEFAULT_TOLERANCE = 0.05
 
 _CHOOSING_ROWS = 20_000
+_SINGLE_TRIES = 24
 _MOST_PURITY_POINTS_LOST = 0.5
 
 
@@ -114,7 +115,7 @@ def with_leaves(tree: SoftTree, leaves: list[int]) -> SoftTree:
 
 
 def _smallest_good_tree(subject: Subject, rows: Split, tolerance: float) -> SoftTree:
-    """Find, by bisection, how many of the least used leaves can go."""
+    """Cut as many of the least used leaves as can go, by bisection. Then try others singly."""
     tree, width = subject.tree, subject.tree.gates.kernel.shape[0]
     chunks = (subject.features(inputs) for inputs, _ in rows.batches())
     seen = Split(
@@ -129,16 +130,20 @@ def _smallest_good_tree(subject: Subject, rows: Split, tolerance: float) -> Soft
     least_used = np.lexsort((mass, counts)).tolist()
 
     before = score(KerasPredictor(tree, schema, "soft"), seen)
-    good, best = 0, with_leaves(tree, least_used)
-    bad = min(int((counts < IN_USE_SHARE * len(rows)).sum()), len(counts) - 2) + 1
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        candidate = with_leaves(tree, least_used[middle:])
-        if _holds_up(before, score(KerasPredictor(candidate, schema, "soft"), seen), tolerance):
-            good, best = middle, candidate
-        else:
-            bad = middle
-    return best
+
+    def good_enough(leaves: list[int]) -> bool:
+        after = score(KerasPredictor(with_leaves(tree, leaves), schema, "soft"), seen)
+        return _holds_up(before, after, tolerance)
+
+    cuts = range(1, len(least_used) - 1)
+    kept = least_used[
+        bisect.bisect(cuts, False, key=lambda cut: not good_enough(least_used[cut:])) :
+    ]
+    for leaf in kept[:_SINGLE_TRIES]:
+        rest = [other for other in kept if other != leaf]
+        if len(rest) >= 2 and good_enough(rest):
+            kept = rest
+    return with_leaves(tree, kept)
 
 
 def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> bool:

@@ -56,10 +56,12 @@ def impurity(
     return ops.sum(reach * cost, axis=1)
 
 
-def imbalance(reach: Tensor, table: Tensor) -> Tensor:
-    """Its mean is the divergence of the leaves' shares from equal shares, in nats."""
-    use = table[:, -1]
-    return ops.sum(reach * ops.log(use / (ops.mean(use) + _EPSILON) + _EPSILON), axis=1)
+def imbalance(reach: Tensor, table: Tensor, shape: TreeShape, level: int) -> Tensor:
+    """Its mean is the divergence of one level's shares of the rows from equal shares, in nats."""
+    ancestors = shape.ancestors[level - 1]
+    use = ops.segment_sum(table[:, -1], ancestors, len(shape.nodes))
+    excess = use * len(set(ancestors.tolist())) / (ops.sum(use) + _EPSILON)
+    return ops.sum(reach * ops.take(ops.log(excess + _EPSILON), ancestors), axis=1)
 
 
 def path_loss(reach: Tensor, targets: Tensor, leaves: Tensor, classes: bool) -> Tensor:

@@ -18,16 +18,9 @@ from keras_softtree.readable import terms
 _pending: ContextVar[TreeCall | None] = ContextVar("pending_tree_call", default=None)
 
 
-def default_information_gain(linear_leaves: bool, learned_features: bool, classes: bool) -> float:
-    """The weight of the information-gain term that suits a model.
-
-    With a backbone, features can learn to let gates split classes cleanly. On fixed features
-    they cannot, and the term starves linear leaves of the other classes that they must tell apart.
-    In regression, linear leaves should keep the variance that they can explain.
-    """
-    if not classes:
-        return 0.05
-    return 1.0 if learned_features or not linear_leaves else 0.0
+def default_information_gain(classes: bool) -> float:
+    """In regression the term is weak, so that linear leaves keep the variance they can explain."""
+    return 2.0 if classes else 0.05
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -41,7 +34,7 @@ class Readable(keras.Model):
     Args:
         model: Any model whose output comes from a `SoftTree`.
         information_gain: Weight of `H(class | node)` or, for regression, of the variance within
-            nodes. It makes nodes pure. See `default_information_gain` for the default.
+            nodes. It makes nodes pure. By default 2, or 0.05 for regression.
         path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture.
         leaf_balance: Weight of a penalty on uneven use of the leaves.
         teacher: A model to imitate, which takes the same inputs. It is not trained.
@@ -57,7 +50,7 @@ class Readable(keras.Model):
         model: keras.Model,
         *,
         information_gain: float | None = None,
-        path_loss: float = 1.0,
+        path_loss: float = 2.0,
         leaf_balance: float = 0.0,
         teacher: keras.Model | None = None,
         distillation: float = 1.0,
@@ -132,15 +125,21 @@ class Readable(keras.Model):
         classes = tree.num_classes is not None
         gain = self.information_gain
         if gain is None:
-            learned = len(self.model.trainable_weights) > len(tree.trainable_weights)
-            gain = default_information_gain(tree.linear_leaves, learned, classes)
+            gain = default_information_gain(classes)
         added = []
         if gain or self.leaf_balance:
             table = self._updated_table(terms.leaf_table(reach, targets, weights))
             if gain:
                 added.append(gain * terms.impurity(reach, targets, table, tree.shape, classes))
+            # Lopsided first splits use up the depth that a large branch needs to part its classes.
+            # So even out the last level that has room for two classes or more in each node.
+            level = min((tree.num_classes or 1).bit_length() - 2, tree.depth)
+            if gain and level > 0:
+                added.append(gain / 2 * terms.imbalance(reach, table, tree.shape, level))
             if self.leaf_balance:
-                added.append(self.leaf_balance * terms.imbalance(reach, table))
+                added.append(
+                    self.leaf_balance * terms.imbalance(reach, table, tree.shape, tree.depth)
+                )
         if self.path_loss:
             leaves = ops.cast(call.leaves, "float32")
             added.append(self.path_loss * terms.path_loss(reach, targets, leaves, classes))

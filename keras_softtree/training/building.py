@@ -144,7 +144,8 @@ def _own_backbone(settings: Settings, synchronized: bool, inputs: Tensor) -> Ten
     for layer in all_layers(backbone):
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.synchronized = synchronized
-        if layer.weights and layer.variable_dtype == "float32" and not layer.quantization_mode:
+        is_mixed = layer.dtype_policy.name.startswith("mixed_")
+        if is_mixed or (layer.weights and layer.dtype_policy.name == "float32"):
             layer.dtype_policy = policy
     features = _call_own(backbone, inputs)
     if len(features.shape) == 4:

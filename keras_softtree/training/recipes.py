@@ -66,14 +66,14 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         rate = min(0.05, (0.11 if linear else 0.3) / math.sqrt(math.prod(schema.input_shape)))
         dropout = 0.25 if images and linear else 0.0
     elif settings.backbone == "conv":  # Small images leave too few features to drop so many.
-        rate, dropout = 5e-3, 0.45 if math.prod(schema.input_shape[:2]) >= 256 else 0.2
+        rate, dropout = 5e-3, 0.4 if math.prod(schema.input_shape[:2]) >= 256 else 0.2
     elif settings.backbone in BACKBONES:
         rate, dropout = 5e-3, 0.0
     else:  # The user's own may be pretrained.
         rate, dropout = 1e-3, 0.0
     return _fill(
         settings,
-        epochs=max(32, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
+        epochs=max(28, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
         learning_rate=rate,
         weight_decay=0.15 if images and classes and (linear or not raw) else 0.02,
         dropout=dropout if classes else 0.0,
@@ -85,8 +85,9 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         temperature=3.0 if raw and linear and images else 1.0,
         # Sharper gates cost a little accuracy, and bring one path close to the mixture.
         final_temperature=0.2 if classes and not raw else 1.0,
-        information_gain=default_information_gain(linear, not raw, classes),
-        # On raw inputs, the mixture of linear leaves is much stronger than any one of them.
+        # On raw inputs no features can adapt to the gates. Pure linear leaves then never see the
+        # classes that they must tell apart, and their mixture is much stronger than any one.
+        information_gain=0.0 if raw and linear and classes else default_information_gain(classes),
         path_loss=0.05 if raw and linear else 2.0 if classes and not raw else 1.0,
     )
 

@@ -109,3 +109,8 @@ def test_folders_with_nothing_to_learn_are_explained(tmp_path):
         load_dataset(tmp_path)
     with pytest.raises(InputError, match="single class, 'ant'"):
         load_dataset(write_class_folders(tmp_path, names=("ant",)))
+
+
+def test_folder_names_are_never_guessed_to_be_class_numbers(tmp_path):
+    with pytest.raises(InputError, match=r"outside the classes.*ant, bee, cat"):
+        load_split(write_class_folders(tmp_path), Schema((8, 8, 1), 255, ("0", "1", "2"), 3))

@@ -58,7 +58,9 @@ def test_terms_by_hand():
         array(terms.impurity(reach, values, table, STUMP, False)), [4, 1, 9, 0], atol=1e-4
     )
     divergence = 0.75 * np.log(1.5) + 0.25 * np.log(0.5)
-    assert array(terms.imbalance(reach, table)).mean() == pytest.approx(divergence, abs=1e-5)
+    assert array(terms.imbalance(reach, table, STUMP, 1)).mean() == pytest.approx(
+        divergence, abs=1e-5
+    )
 
     reach, leaves = tensor([[0.25, 0.75]]), tensor(np.log([[[1, 1], [1, 3]]]))
     expected = 0.25 * np.log(2) + 0.75 * np.log(4)
