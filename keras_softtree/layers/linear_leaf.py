@@ -9,6 +9,9 @@ from keras_softtree.layers.initializers import LEAF_STREAM, own_stream, per_leaf
 from keras_softtree.layers.leaf import Leaf
 from keras_softtree.layers.tensors import Shape, Tensor, as_rows, feature_count, with_leading_axes
 
+# Up to this many, computing every leaf is faster than gathering one for each row.
+DENSE_LEAVES = 16
+
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
 class LinearLeaf(Leaf):
@@ -64,7 +67,10 @@ class LinearLeaf(Leaf):
         return with_leading_axes(ops.reshape(outputs, (-1, self.num_leaves, self.units)), inputs)
 
     def pick(self, rows: Tensor, leaf: Tensor) -> Tensor:
-        """`(batch, units)`: the output of leaf `leaf[i]` for row i, computing no other leaf."""
+        """`(batch, units)`: the output of leaf `leaf[i]` for row i."""
+        if self.num_leaves <= DENSE_LEAVES:
+            chosen = ops.one_hot(leaf, self.num_leaves, dtype=self.compute_dtype)
+            return ops.sum(self(rows) * ops.expand_dims(chosen, 2), axis=1)
         outputs = ops.sum(ops.take(self.kernel, leaf, axis=0) * ops.expand_dims(rows, 1), axis=-1)
         return outputs + ops.take(self.bias, leaf, axis=0) if self.use_bias else outputs
 

@@ -142,13 +142,13 @@ class SoftTree(keras.Layer):
             return self._outputs(inputs, rows, training)
         if view == "leaf_probabilities":
             return with_leading_axes(self._probabilities(rows, training=False), inputs)
-        positions = walk(rows, self.gates, self.shape)
+        leaf = walk(rows, self.gates, self.shape)
         if view == "leaf_index":
-            return with_leading_axes(positions[-1] - self.shape.num_gates, inputs)
-        path = ops.stack(positions, axis=1)
-        if not self.shape.is_complete:
-            path = ops.take(np.array(self.shape.nodes, np.int32), path, axis=0)
-        return with_leading_axes(path, inputs)
+            return with_leading_axes(leaf, inputs)
+        paths = np.pad(
+            np.array(self.shape.nodes, np.int32)[self.shape.ancestors.T], ((0, 0), (1, 0))
+        )
+        return with_leading_axes(ops.take(paths, leaf, axis=0), inputs)
 
     def leaf_probabilities(self, inputs: Tensor) -> Tensor:
         """`(batch, ..., leaves)`: the weight of each leaf in the mixture. Each row sums to 1."""
@@ -168,7 +168,7 @@ class SoftTree(keras.Layer):
     def _outputs(self, inputs: Tensor, rows: Tensor, training: bool | None) -> Tensor:
         probabilities = leaves = None
         if self.routing == "hard" and not training:
-            leaf = walk(rows, self.gates, self.shape)[-1] - self.shape.num_gates
+            leaf = walk(rows, self.gates, self.shape)
             mixture = full_precision(self.leaves.pick(rows, leaf))
         else:
             if training and all(isinstance(size, int) for size in inputs.shape):

@@ -2,6 +2,7 @@
 
 import bisect
 
+import numpy as np
 from keras import ops
 
 from keras_softtree.layers.gate import DropConnectGate
@@ -12,28 +13,38 @@ from keras_softtree.trees import TreeShape
 DENSE_LEVELS = 6
 
 
-def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> list[Tensor]:
-    """Return each row's position (see `TreeShape`) at every level, root first. Ties go left."""
-    dense_gates = bisect.bisect_left(shape.gate_nodes, 2**DENSE_LEVELS - 1)
-    top_logits = ops.matmul(rows, gates.kernel[:, :dense_gates]) + gates.bias[:dense_gates]
-    top_turns = ops.cast(top_logits < 0, "int32")
-    first_turn = ops.arange(ops.shape(rows)[0], dtype="int32") * dense_gates
-    flat_turns = ops.reshape(top_turns, (-1,))
-    gate_rows = ops.transpose(gates.kernel) if shape.depth > DENSE_LEVELS else None
+def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
+    """Return the leaf that each row reaches, counted from 0 at the left. Ties go left."""
+    if shape.depth <= DENSE_LEVELS:
+        return _walk_densely(rows, gates, shape)
+    first_deep = 2**DENSE_LEVELS - 1
+    top_gates = set(shape.gate_nodes[: bisect.bisect_left(shape.gate_nodes, first_deep)])
+    top = TreeShape({2 * gate + side for gate in top_gates for side in (1, 2)} - top_gates)
+    position = _walk_densely(rows, gates, top)
+    if shape.is_complete:
+        position = position + first_deep
+    else:
+        position = ops.take(np.int32([shape.position[node] for node in top.leaf_nodes]), position)
 
-    path = [ops.zeros_like(first_turn)]
-    for level in range(shape.depth):
-        dense = level < DENSE_LEVELS
-        gate = position = path[-1]
-        if not shape.is_complete:  # A row that is at its leaf reads any gate, and stays there.
-            gate = ops.minimum(position, (dense_gates if dense else shape.num_gates) - 1)
-        if dense:
-            right = ops.take(flat_turns, first_turn + gate, axis=0)
-        else:
-            logit = ops.sum(rows * ops.take(gate_rows, gate, axis=0), axis=1)
-            right = ops.cast(logit + ops.take(gates.bias, gate, axis=0) < 0, "int32")
-        branch = 2 * position + right
-        path.append(
-            branch + 1 if shape.is_complete else ops.take(shape.children.ravel(), branch, axis=0)
-        )
-    return path
+    # With the bias as one more weight, a level needs a single gather.
+    weights = ops.concatenate([ops.transpose(gates.kernel), ops.expand_dims(gates.bias, 1)], axis=1)
+    extended = ops.concatenate([rows, ops.ones_like(rows[:, :1])], axis=1)
+    for _ in range(DENSE_LEVELS, shape.depth):
+        # In a pruned tree, a row that is already at its leaf reads any gate, and stays there.
+        gate = position if shape.is_complete else ops.minimum(position, shape.num_gates - 1)
+        logit = ops.sum(extended * ops.take(weights, gate, axis=0), axis=1)
+        branch = 2 * position + ops.cast(logit < 0, "int32")
+        position = branch + 1 if shape.is_complete else ops.take(shape.children.ravel(), branch)
+    return position - shape.num_gates
+
+
+def _walk_densely(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
+    """Decide every gate, then pick the one leaf whose path has no wrong turn."""
+    count = shape.num_gates
+    goes_right = ops.matmul(rows, gates.kernel[:, :count]) + gates.bias[:count] < 0
+    on_path = np.zeros((2 * count + 1, shape.num_leaves), "float32")
+    on_path[shape.turns, np.arange(shape.num_leaves)] = 1
+    left, right = on_path[:count], on_path[count:-1]
+    fit = ops.matmul(ops.cast(goes_right, "float32"), right - left) - right.sum(axis=0)
+    # `top_k`, because a float `argmax` is no TFLite builtin.
+    return ops.cast(ops.reshape(ops.top_k(fit, 1)[1], (-1,)), "int32")

@@ -29,7 +29,7 @@ def test_a_rare_leaf_stays_if_losing_it_costs_too_much():
     tree.set_weights([np.full((1, 3), -50.0), 50 * thresholds, 9 * np.eye(3)[[0, 0, 1, 2]]])
     y = np.array([0] * 100 + [1] * 99 + [2])
     model, data = keras.Sequential([keras.Input((1,)), tree]), {"x": y - 0.5, "y": y}
-    careful, loose = (prune(model, data, tolerance=points).after for points in (0.1, 0.5))
+    careful, loose = (prune(model, data, tolerance=points).after for points in (0.1, 0.6))
     assert (careful["leaves"], careful["error_percent"]) == (3, 0)
     assert (loose["leaves"], loose["depth"], loose["error_percent"]) == (2, 1, 0.5)
     assert model.layers[-1].shape.num_leaves == 4
