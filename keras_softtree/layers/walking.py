@@ -24,7 +24,8 @@ def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
     if shape.is_complete:
         position = position + first_deep
     else:
-        position = ops.take(np.int32([shape.position[node] for node in top.leaf_nodes]), position)
+        positions = np.array([shape.position[node] for node in top.leaf_nodes], np.int32)
+        position = ops.take(positions, position)
 
     # With the bias as one more weight, a level needs a single gather.
     weights = ops.concatenate([ops.transpose(gates.kernel), ops.expand_dims(gates.bias, 1)], axis=1)
