@@ -26,7 +26,7 @@ def test_a_run_holds_what_the_docs_say(digits_run):
         "image_size",
         "teacher",
     }
-    assert [row["epoch"] for row in digits_run.history] == [1, 2, 3, 4, 5, 6]
+    assert [row["epoch"] for row in digits_run.history] == list(range(1, 9))
     with Image.open(digits_run.path / "curves.png") as curves:
         assert np.asarray(curves).std() > 0
 
