@@ -46,6 +46,6 @@ def _walk_densely(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Ten
     on_path = np.zeros((2 * count + 1, shape.num_leaves), "float32")
     on_path[shape.turns, np.arange(shape.num_leaves)] = 1
     left, right = on_path[:count], on_path[count:-1]
-    fit = ops.matmul(ops.cast(goes_right, "float32"), right - left) - right.sum(axis=0)
+    fit = ops.subtract(ops.matmul(ops.cast(goes_right, "float32"), right - left), right.sum(axis=0))
     # `top_k`, because a float `argmax` is no TFLite builtin.
     return ops.cast(ops.reshape(ops.top_k(fit, 1)[1], (-1,)), "int32")
