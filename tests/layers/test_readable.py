@@ -210,3 +210,13 @@ def test_models_that_it_cannot_train_are_named():
     logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     with pytest.raises(InputError, match="num_classes"):
         added_loss(keras.Sequential([SoftTree(units=4)]), x, y, loss=logits)
+
+
+def test_an_upper_level_is_balanced_whatever_happens_below_it():
+    def divergence(leaves):
+        reach = tensor(np.eye(4)[leaves])
+        table = table_of(reach, reach)
+        return array(terms.imbalance(reach, table, TreeShape.complete(2), level=1)).mean()
+
+    assert divergence([0, 0, 2, 3]) == pytest.approx(0, abs=1e-5)
+    assert divergence([0, 0, 1, 1]) == pytest.approx(np.log(2), abs=1e-5)
