@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_softtree.layers.tensors import Tensor
@@ -24,6 +25,30 @@ def own_stream(initializer: Any, seed: int | None, stream: int) -> Any:
     base = config["seed"] if isinstance(config["seed"], int) else seed
     derived = None if base is None else (base * 3 + stream) % (2**31 - 1)
     return type(initializer).from_config({**config, "seed": derived})
+
+
+@keras.saving.register_keras_serializable(package="keras_softtree")
+class ClassPerLeaf(keras.Initializer):
+    """Start constant `(leaves, classes)` logits so that the leaves take the classes in turn.
+
+    Leaves that start near zero grow slowly, so the gates saturate to get the most from them. Two
+    classes that share a leaf by then can never be parted. With fewer leaves than classes, only
+    mixtures can tell all classes apart, and the leaves start large and random.
+    """
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = seed
+
+    def __call__(self, shape: tuple[int, int], dtype: str | None = None) -> Tensor:
+        leaves, classes = shape
+        if leaves < classes:
+            return keras.random.normal(shape, stddev=3.0, dtype=dtype, seed=self.seed)
+        own = np.arange(leaves)[:, None] % classes == np.arange(classes)
+        noise = keras.random.normal(shape, stddev=0.1, dtype=dtype, seed=self.seed)
+        return noise + ops.convert_to_tensor(5.0 * own, noise.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"seed": self.seed}
 
 
 def per_leaf(initializer: Any) -> Callable[..., Tensor]:

@@ -11,6 +11,7 @@ from keras import ops
 from keras_softtree.errors import InputError, check_choice, check_integer, check_number
 from keras_softtree.layers.constant_leaf import ConstantLeaf
 from keras_softtree.layers.gate import DropConnectGate
+from keras_softtree.layers.initializers import ClassPerLeaf
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.memory import DEFAULT_LIMIT_GB, check_memory
 from keras_softtree.layers.mixing import path_probabilities, weighted_sum
@@ -103,6 +104,8 @@ class SoftTree(keras.Layer):
             dtype=self.dtype_policy,
             name="gates",
         )
+        if leaf_initializer is None and self.num_classes and not linear_leaves:
+            leaf_initializer = ClassPerLeaf()
         self.leaves = (LinearLeaf if linear_leaves else ConstantLeaf)(
             self.shape.num_leaves,
             self.num_classes or self.units,

@@ -18,9 +18,15 @@ from keras_softtree.readable import terms
 _pending: ContextVar[TreeCall | None] = ContextVar("pending_tree_call", default=None)
 
 
-def default_information_gain(classes: bool) -> float:
-    """In regression the term is weak, so that linear leaves keep the variance they can explain."""
-    return 2.0 if classes else 0.05
+def default_weights(classes: int | None, linear_leaves: bool, leaves: int) -> tuple[float, float]:
+    """The weights of the information gain and of the path loss."""
+    if classes is None:  # Weak, so that linear leaves keep the variance that they can explain.
+        return 0.05, 2.0
+    if linear_leaves:
+        return 2.0, 2.0
+    # Constant leaves need their gates to stay soft while the classes are parted, and the path
+    # loss hardens them early. With too few leaves, only a mixture can name every class.
+    return (0.5, 0.0) if leaves >= classes else (0.0, 0.0)
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -34,8 +40,10 @@ class Readable(keras.Model):
     Args:
         model: Any model whose output comes from a `SoftTree`.
         information_gain: Weight of `H(class | node)` or, for regression, of the variance within
-            nodes. It makes nodes pure. By default 2, or 0.05 for regression.
-        path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture.
+            nodes. It makes nodes pure. By default 2, or 0.5 for constant leaves, or 0.05 for
+            regression.
+        path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture. By
+            default 2, or 0 for constant leaves that classify.
         leaf_balance: Weight of a penalty on uneven use of the leaves.
         teacher: A model to imitate, which takes the same inputs. It is not trained.
         distillation: Weight of the divergence from the teacher.
@@ -50,7 +58,7 @@ class Readable(keras.Model):
         model: keras.Model,
         *,
         information_gain: float | None = None,
-        path_loss: float = 2.0,
+        path_loss: float | None = None,
         leaf_balance: float = 0.0,
         teacher: keras.Model | None = None,
         distillation: float = 1.0,
@@ -58,9 +66,12 @@ class Readable(keras.Model):
     ) -> None:
         super().__init__(name=f"readable_{model.name}", autocast=False)
         self.model = model
-        if information_gain is not None:
-            information_gain = check_number("information_gain", information_gain, 0)
-        self.information_gain = information_gain
+        if information_gain is None or path_loss is None:
+            tree = head_tree(model)
+            usual = default_weights(tree.num_classes, tree.linear_leaves, tree.shape.num_leaves)
+            information_gain = usual[0] if information_gain is None else information_gain
+            path_loss = usual[1] if path_loss is None else path_loss
+        self.information_gain = check_number("information_gain", information_gain, 0)
         self.path_loss = check_number("path_loss", path_loss, 0)
         self.leaf_balance = check_number("leaf_balance", leaf_balance, 0)
         self.distillation = check_number("distillation", distillation, 0)
@@ -71,7 +82,7 @@ class Readable(keras.Model):
         self._teach = None if teacher is None else partial(teacher, training=False)
         self._row_mean = _RowMean(name="row_mean", dtype="float32")
         self.table = None
-        if information_gain != 0 or path_loss or leaf_balance:
+        if information_gain or path_loss or leaf_balance:
             tree = head_tree(model)
             self.table = self.add_weight(
                 name="leaf_table",
@@ -123,10 +134,7 @@ class Readable(keras.Model):
     def _tree_terms(self, call: TreeCall, targets: Tensor, weights: Tensor) -> list[Tensor]:
         tree, reach = call.tree, ops.cast(call.probabilities, "float32")
         classes = tree.num_classes is not None
-        gain = self.information_gain
-        if gain is None:
-            gain = default_information_gain(classes)
-        added = []
+        gain, added = self.information_gain, []
         if gain or self.leaf_balance:
             table = self._updated_table(terms.leaf_table(reach, targets, weights))
             if gain:

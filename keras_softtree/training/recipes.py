@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.errors import InputError
-from keras_softtree.readable.wrapper import default_information_gain
+from keras_softtree.readable.wrapper import default_weights
 from keras_softtree.training.settings import AUTO, BACKBONES, Settings
 
 _MAX_VALIDATION_ROWS = 5000
@@ -71,6 +71,15 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         rate, dropout = 5e-3, 0.0
     else:  # The user's own may be pretrained.
         rate, dropout = 1e-3, 0.0
+    gain, path_loss = default_weights(
+        schema.outputs if classes else None, linear, 2**settings.depth
+    )
+    if raw and linear:
+        # On raw inputs no features can adapt to the gates. Pure linear leaves then never see the
+        # classes that they must tell apart, and their mixture is much stronger than any one.
+        gain, path_loss = 0.0 if classes else gain, 0.05
+    elif not classes or (raw and gain):
+        path_loss = 1.0
     return _fill(
         settings,
         epochs=max(28, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
@@ -84,11 +93,9 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         # Gates that stay soft for longer give each leaf more rows to learn from.
         temperature=3.0 if raw and linear and images else 1.0,
         # Sharper gates cost a little accuracy, and bring one path close to the mixture.
-        final_temperature=0.2 if classes and not raw else 1.0,
-        # On raw inputs no features can adapt to the gates. Pure linear leaves then never see the
-        # classes that they must tell apart, and their mixture is much stronger than any one.
-        information_gain=0.0 if raw and linear and classes else default_information_gain(classes),
-        path_loss=0.05 if raw and linear else 2.0 if classes and not raw else 1.0,
+        final_temperature=0.2 if classes and gain and not raw else 1.0,
+        information_gain=gain,
+        path_loss=path_loss,
     )
 
 
