@@ -1,11 +1,20 @@
 """Soft decision trees as Keras layers. Importing the package registers them for loading."""
 
+from keras_softtree import columns  # noqa: F401
+from keras_softtree.conversion import from_sklearn, from_xgboost, soften
 from keras_softtree.errors import InputError
-from keras_softtree.layers import ConstantLeaf, DropConnectGate, LinearLeaf, SoftTree, mix_leaves
+from keras_softtree.layers import (
+    ConstantLeaf,
+    DropConnectGate,
+    LinearLeaf,
+    SoftForest,
+    SoftTree,
+    mix_leaves,
+)
 from keras_softtree.layers.finding import set_routing
 from keras_softtree.readable import AnnealTemperature, Readable
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AnnealTemperature",
@@ -14,7 +23,11 @@ __all__ = [
     "InputError",
     "LinearLeaf",
     "Readable",
+    "SoftForest",
     "SoftTree",
+    "from_sklearn",
+    "from_xgboost",
     "mix_leaves",
     "set_routing",
+    "soften",
 ]

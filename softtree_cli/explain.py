@@ -14,13 +14,7 @@ def explain(
     ] = None,
 ) -> None:
     """Show what each node of the tree does with DATA's test split."""
-    from keras_softtree.explain import describe_tree, export_text, write_report
-    from keras_softtree.explain.report import check_report_path
+    from keras_softtree.explain import explain_run
 
-    if out is None:
-        print(export_text(describe_tree(run, data)))
-        return
-    check_report_path(out)
-    title = f"{run.resolve().name} on {Path(data).name or data}"
-    write_report(describe_tree(run, data), out, title)
-    print(f"Report: {out.resolve()}")
+    tree = explain_run(run, data, out, f"{run.resolve().name} on {Path(data).name or data}")
+    print(tree if out is None else f"Report: {out.resolve()}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-DATA_HELP = "A TFDS name, an .npz, a folder of class folders of images, or 'digits'."
+DATA_HELP = "A TFDS name, an .npz, class folders of images, a CSV or Parquet table, or 'digits'."
 
 Data = Annotated[str, typer.Argument(help=DATA_HELP, metavar="DATA")]
 TrainingData = Annotated[str, typer.Argument(help=DATA_HELP, metavar="[DATA]")]
@@ -20,24 +20,51 @@ Routing = Annotated[
     typer.Option(help="Mix all leaves (default), or follow one path."),
 ]
 
+Head = Literal["tree", "forest", "mlp", "cart", "random-forest", "xgboost"]
+
 # One row for each field of `keras_softtree.training.Settings`, which holds the defaults.
 SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "Data": {
-        "task": (Literal["classification", "regression"], "Default: classification."),
+        "task": (
+            Literal["classification", "regression"],
+            "Default: classification, or in a table what the target suggests.",
+        ),
+        "target": (str, "The column of a table to predict."),
+        "categorical": (list[str], "A column whose numbers are categories. Repeat for more."),
+        "ignore": (list[str], "A column to leave out. Repeat for more."),
         "image_size": (str, "Resize pictures to SIDE or HEIGHTxWIDTH. Default: their median."),
         "validation_fraction": (float, "Share held out. Default: 0.1, up to 5,000 rows."),
     },
     "Model": {
         "backbone": (str, "none, conv (default for images), wrn-28-1, wrn-28-2 or a .keras file."),
         "z_dim": (int, "Size of the backbone's projection, or 0 for none. Default: 100."),
-        "head": (Literal["tree", "mlp"], "Default: tree."),
-        "depth": (int, "Levels of gates, 1 to 16. Default: 5."),
-        "leaves": (Literal["linear", "constant"], "Default: linear."),
+        "head": (Head, "Default: tree."),
+        "depth": (
+            int,
+            "Levels of gates, 1 to 16. Default: 5, or the library's for classic forests.",
+        ),
+        "leaves": (Literal["linear", "constant"], "Default: linear, or constant in a forest."),
         "hidden_units": (int, "Of the MLP head, or 0 for a plain dense head. Default: 32."),
+    },
+    "Forests and classic trees": {
+        "num_trees": (int, "Trees in a forest, or rounds of XGBoost."),
+        "feature_fraction": (
+            float,
+            "Share of the features for each tree (random forest: each split).",
+        ),
+        "row_fraction": (float, "Share of the rows for each tree."),
+        "tree_loss": (float, "Weight of each tree's own loss in a soft forest."),
+        "min_leaf_rows": (int, "Fewest rows in a leaf of CART or a random forest. Default: 1."),
+        "stop_purity": (float, "End their branches at nodes that are this pure. Default: 1."),
+        "soften": (bool, "Grow CART first, and start the soft tree from it."),
     },
     "Training (the recipe chooses what you leave out)": {
         "recipe": (Literal["default", "paper"], "Ours, or the paper's as written."),
         "epochs": (int, "Passes over the training rows."),
+        "patience": (
+            int,
+            "Keep the best epoch on validation, and stop this many after it. 0: keep the last.",
+        ),
         "batch_size": (int, "Rows in a step, over all replicas."),
         "learning_rate": (float, "The peak of the schedule."),
         "seed": (int, "Decides the validation split, weights, order and masks. Default: 0."),
@@ -89,9 +116,14 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def words(values: list[str] | None) -> list[str]:
+    """The words of an option that may be repeated, or given a list with commas."""
+    return [word.strip() for value in values or [] for word in value.split(",") if word.strip()]
+
+
 def given(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user typed, as `Settings` takes them."""
-    typed = {name: value for name, value in settings.items() if value is not None}
+    typed = {name: value for name, value in settings.items() if value not in (None, [])}
     if "image_size" in typed:
         sides = [int(s) if s.isdecimal() else s for s in typed["image_size"].lower().split("x")]
         typed["image_size"] = sides[0] if len(sides) == 1 else sides

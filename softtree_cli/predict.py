@@ -8,7 +8,9 @@ from softtree_cli import options
 
 def predict(
     run: options.StoredModel,
-    data: Annotated[str, typer.Argument(help="An image, a folder or an .npz.", metavar="INPUT")],
+    data: Annotated[
+        str, typer.Argument(help="An image, a folder, an .npz or a table.", metavar="INPUT")
+    ],
     top: Annotated[int, typer.Option(help="How many classes to print for each input.")] = 1,
     routing: options.Routing = None,
 ) -> None:

@@ -11,14 +11,15 @@ def prune(
     data: options.Data,
     out: Annotated[Path, typer.Option(help="The new run folder.")],
     tolerance: Annotated[
-        float, typer.Option(help="Points of error, or percent of RMSE, that may be lost.")
-    ] = 0.05,
+        float | None,
+        typer.Option(help="Points of error, or percent of RMSE, that may be lost. Default: 0.05."),
+    ] = None,
 ) -> None:
     """Remove the branches that DATA's training split hardly uses."""
     from keras_softtree.explain import prune_run
     from keras_softtree.scoring import summary
 
-    pruned = prune_run(run, data, out, tolerance=tolerance)
+    pruned = prune_run(run, data, out, **options.given({"tolerance": tolerance}))
     for when, figures in (("Before", pruned.before), ("After", pruned.after)):
         print(
             f"{when}: {figures['leaves']:,} leaves, depth {figures['depth']}, "

@@ -19,7 +19,8 @@ def library_command(command: Callable[..., None]) -> Callable[..., None]:
         _import_library()
         from keras_softtree import InputError
 
-        trains = "resume" in arguments
+        resumes = "resume" in arguments
+        trains = resumes or "recipe" in arguments
         try:
             # Training keeps them, since a failing device has no other way to say so.
             with nullcontext() if trains else _native_messages_hidden():
@@ -30,7 +31,7 @@ def library_command(command: Callable[..., None]) -> Callable[..., None]:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(1) from error
         except KeyboardInterrupt as error:
-            hint = " Add --resume to go on." if trains else ""
+            hint = " Add --resume to go on." if resumes else ""
             print(f"Stopped.{hint}", file=sys.stderr)
             raise typer.Exit(130) from error
 

@@ -32,5 +32,7 @@ def train(
     )
     for split in ("validation", "test"):
         if figures := run.metrics.get(split):
-            print(f"{split.capitalize()} {summary(figures)} on {figures['rows']:,} rows")
+            start = run.metrics.get("before_training", {}).get(split)
+            source = f", from CART's {summary(start)}" if start else ""
+            print(f"{split.capitalize()} {summary(figures)} on {figures['rows']:,} rows{source}")
     print(f"Saved in {out}")

@@ -111,7 +111,7 @@ def test_a_mistake_is_one_message(arguments, message, tmp_path):
     [
         ("run.json", None, "is not a run"),
         ("run.json", lambda data: data[:40], "is damaged"),
-        ("run.json", lambda data: data.replace(b'_version": 1', b'_version": 2'), "Upgrade"),
+        ("run.json", lambda data: data.replace(b'_version": ', b'_version": 9'), "Upgrade"),
         ("model.keras", None, "has not finished"),
         ("model.keras", lambda data: data[:5000], "truncated"),
         ("model.keras", lambda data: data[:50000] + bytes(9000) + data[59000:], "Cannot load"),

@@ -4,11 +4,13 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from keras_softtree.inference import evaluate, open_model
+from keras_softtree.inference import evaluate, open_model, predict
 from keras_softtree.runs import Run
 from keras_softtree.search import Search
+from keras_softtree.training import Settings, train
 from tests.helpers import ROOT, softtree
 
 FASHION = ROOT / "saved_models" / "fashion_mnist"
@@ -36,6 +38,23 @@ def test_the_pretrained_run_is_whole_and_small():
     assert len(run.history) == run.settings["epochs"]
     assert run.metrics["weights"] == run.model.count_params()
     assert sum(path.stat().st_size for path in FASHION.rglob("*") if path.is_file()) < 5_000_000
+
+
+@pytest.mark.parametrize("name", ["forest", "xgboost", "serving", "cart.tflite"])
+def test_stored_table_models_give_the_answers_that_they_gave(name):
+    rows = pd.DataFrame({"mass (kg)": [2.5, 21, 3], "coat": ["feathers", "", "fur"], "age": None})
+    found = list(predict(STORED / "pets" / name, rows))
+    expected = json.loads((STORED / "pets" / "probabilities.json").read_text())[name]
+    assert [row["prediction"] for row in found] == ["bird", "dog", "cat"]
+    assert [row["probability"] for row in found] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_run_of_format_one_resumes_with_what_the_recipe_chose_then(tmp_path):
+    run = Run(shutil.copytree(STORED / "search" / "best", tmp_path / "run"))
+    assert run.record["format_version"] == 1
+    (run.path / "model.keras").unlink()
+    resumed = train("digits", run, Settings(backbone=run.settings["backbone"]), resume=True)
+    assert resumed.model.layers[-1].depth == run.settings["depth"]
 
 
 def test_a_stored_search_opens_and_resumes(tmp_path):

@@ -21,8 +21,8 @@ _SIZE_SAMPLE = 500
 class CatalogSet:
     is_pictures = True
 
-    def __init__(self, name: str) -> None:
-        self._builder = _builder(name)
+    def __init__(self, name: str, labelled: bool) -> None:
+        self._builder, self._labelled = _builder(name), labelled
         info = self._builder.info
         self._image_key, self._label_key = _feature_keys(name, info)
         try:
@@ -61,7 +61,8 @@ class CatalogSet:
                 yield images if exact else _fit(images[0], shape)[None]
 
         store = pictures.store_pictures(chunks(), count, shape, white)
-        return Part(store, Labels(np.concatenate(labels), features[self._label_key].names))
+        names = features[self._label_key].names
+        return Part(store, Labels(np.concatenate(labels), names) if self._labelled else None)
 
     def _examples(self, part: str) -> Any:
         config = tfds.ReadConfig(try_autocache=False)

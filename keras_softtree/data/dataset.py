@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from keras_softtree.columns import Column
+from keras_softtree.data import categories
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.files import printable_path
 
@@ -22,6 +25,10 @@ class Schema:
     class_names: tuple[str, ...] | None
     """None for regression."""
     outputs: int
+    columns: tuple[Column, ...] | None = field(default=None, repr=False)
+    """For a table, what each input is."""
+    target: str | None = field(default=None, repr=False)
+    """For a table, the name of the column to predict."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
@@ -29,7 +36,14 @@ class Schema:
         if names is not None and len(names) != outputs:
             raise ValueError(f"there are {len(names)} class names for {outputs} outputs")
         shape = tuple(map(int, content["input_shape"]))
-        return cls(shape, content["white"], names and tuple(map(str, names)), outputs)
+        columns = content.get("columns") and tuple(map(Column.from_json, content["columns"]))
+        names = names and tuple(map(str, names))
+        return cls(shape, content["white"], names, outputs, columns, content.get("target"))
+
+    @property
+    def takes_pictures(self) -> bool:
+        """Whether rows are plain grey or colour pixels."""
+        return self.white is not None and self.input_shape[2:] in ((1,), (3,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +56,17 @@ class Split:
     """Class numbers `(rows,)`, or values `(rows, outputs)`. Unlabelled rows have no columns."""
     files: Sequence[str] | None = None
     """The file of each row of the store, if it came from one."""
+    weights: np.ndarray | None = None
+    """How much each row counts in training, above 0. By default, all alike."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def subset(self, indices: np.ndarray) -> "Split":
-        return replace(self, rows=self.rows[indices], targets=self.targets[indices])
+        weights = None if self.weights is None else self.weights[indices]
+        return replace(
+            self, rows=self.rows[indices], targets=self.targets[indices], weights=weights
+        )
 
     def sample(self, count: int) -> "Split":
         """At most `count` rows, picked at random but always the same."""
@@ -95,9 +114,36 @@ class Dataset:
     @property
     def fingerprint(self) -> str:
         """A hash of the content, which stays the same when the files move."""
+        # Stored runs hold this hash, so what goes into it for their kinds of data cannot change.
         digest = hashlib.sha256(repr(self.schema).encode())
+        if self.schema.columns is not None:
+            digest.update(repr((self.schema.columns, self.schema.target)).encode())
         for split in (self.train, self.validation, self.test):
             if split is not None:
                 digest.update(split.store.digest.encode())
                 digest.update(split.rows.tobytes() + split.targets.tobytes())
         return digest.hexdigest()
+
+    def for_training(self, validation_rows: int, seed: int) -> "Dataset":
+        """Hold out rows to validate on. A table keeps the categories of the other rows only."""
+        rows, held = self.train.hold_out(validation_rows, seed)
+        parted = replace(self, train=rows, validation=held or self.validation)
+        if self.schema.columns is None:
+            return parted
+        return parted.with_columns(categories.commonest(self.schema.columns, rows.inputs()))
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "Dataset":
+        """The same table, coded for columns that have other categories."""
+        before = self.schema.columns
+        assert before is not None
+
+        @cache
+        def recoded(store: RowStore) -> RowStore:
+            codes = store.take(np.arange(store.count))
+            return RowStore.of(categories.recoded(codes, before, columns))
+
+        splits: list[Any] = [
+            split and replace(split, store=recoded(split.store))
+            for split in (self.train, self.validation, self.test)
+        ]
+        return Dataset(self.source, replace(self.schema, columns=columns), *splits)

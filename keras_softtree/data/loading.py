@@ -2,43 +2,62 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from keras_softtree.data import arrays, folders, pictures
+from keras_softtree.data import arrays, folders, pictures, tables
 from keras_softtree.data.dataset import Dataset, Schema, Split
 from keras_softtree.data.labels import encode, find_classes, regression_targets
 from keras_softtree.data.source import Part, Source
 from keras_softtree.data.store import RowStore
+from keras_softtree.data.table_files import is_table
 from keras_softtree.errors import InputError
 
-Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
-"""A path, a TFDS name, arrays named as in an `.npz`, or None or "digits" for the bundled digits."""
+Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame | None
+"""A path, a TFDS name, arrays named as in an `.npz`, a DataFrame, or None for the digits."""
 
 _CATALOG_NAME = re.compile(r"[a-zA-Z]\w*(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?", re.ASCII)
 _PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
 
 
 def load_dataset(
-    data: Data = None, *, regression: bool = False, image_shape: tuple[int, ...] | None = None
+    data: Data = None,
+    *,
+    regression: bool | None = None,
+    image_shape: tuple[int, ...] | None = None,
+    target: str | None = None,
+    categorical: Collection[str] = (),
+    ignore: Collection[str] = (),
 ) -> Dataset:
     """Read and check all of DATA for training.
 
     Args:
         data: See `Data`.
-        regression: Whether the labels are values, not classes.
+        regression: Whether the labels are values, not classes. By default they are classes, but
+            in a table the target's values decide.
         image_shape: `(height, width)` or `(height, width, channels)` to bring pictures to.
+        target: For a table, the column to predict.
+        categorical: For a table, the columns whose numbers are categories.
+        ignore: For a table, the columns to leave out.
     """
+    if is_table(data):
+        return tables.load_table(data, target, regression, categorical, ignore)
+    if target is not None or categorical or ignore:
+        raise InputError(
+            f"Only a table has columns to name, and {_title(data)} is not a .csv, .tsv, .csv.gz "
+            "or .parquet file."
+        )
     source, title = _open(data, labelled=True), _title(data)
     if "train" not in source.parts:
         raise InputError(f"There are no training rows in {title}, only a test or validation split.")
     shape = source.natural_shape()
     if image_shape is not None:
         shape = (*image_shape, *shape[len(image_shape) :])
-    _check_pictures_fit(source, shape, 255, title)
+    _check_pictures_fit(source, Schema(shape, 255, None, 0), title)
 
     train = source.read("train", shape, 255)
     assert train.labels is not None
@@ -57,21 +76,28 @@ def load_dataset(
 
 def load_split(data: Data, schema: Schema, prefer: str = "test") -> Split:
     """Read one labelled split for a model: `prefer` if DATA has it, or else the next best."""
-    source = _open(data, labelled=True)
-    return _read(source, _best_part(source, prefer), schema, _title(data))
+    return _load(data, schema, prefer, labelled=True)
 
 
-def load_inputs(data: Data, schema: Schema, prefer: str = "test") -> Split:
+def load_inputs(data: Data, schema: Schema) -> Split:
     """Read unlabelled rows for a model: an image, every image under a folder, or one split."""
-    source = _open(data, labelled=False)
-    return _read(source, _best_part(source, prefer), schema, _title(data), labelled=False)
+    return _load(data, schema, "test", labelled=False)
 
 
-def _best_part(source: Source, prefer: str) -> str:
-    return next(part for part in (prefer, "test", "validation", "train") if part in source.parts)
+def _load(data: Data, schema: Schema, prefer: str, labelled: bool) -> Split:
+    if is_table(data) != (schema.columns is not None):
+        takes = "a table: a .csv, .tsv, .csv.gz or .parquet file" if schema.columns else "no table"
+        raise InputError(f"Cannot use {_title(data)}: the model takes {takes}.")
+    if schema.columns is not None:
+        return tables.load_table_rows(data, schema, labelled)
+    source = _open(data, labelled)
+    part = next(part for part in (prefer, "test", "validation", "train") if part in source.parts)
+    return _read(source, part, schema, _title(data))
 
 
 def _title(data: Data) -> str:
+    if isinstance(data, pd.DataFrame):
+        return "the table"
     return "digits" if data is None else "the arrays" if isinstance(data, Mapping) else str(data)
 
 
@@ -89,22 +115,25 @@ def _open(data: Data, labelled: bool) -> Source:
         if not labelled and path.suffix.lower() in pictures.SUFFIXES:
             return folders.ImageFiles(path)
         kinds = "a folder of class folders" if labelled else "an image, a folder of images"
-        raise InputError(f"Cannot use {path}: expected {kinds}, an .npz file or a TFDS name.")
+        raise InputError(
+            f"Cannot use {path}: expected {kinds}, an .npz, a .csv, .tsv or .parquet table, "
+            "or a TFDS name."
+        )
     looks_like_file = path.suffix.lower() in {".npz", *pictures.SUFFIXES}
     if isinstance(data, str) and _CATALOG_NAME.fullmatch(data) and not looks_like_file:
         from keras_softtree.data.catalog import CatalogSet  # TFDS is slow to import.
 
-        return CatalogSet(data)
+        return CatalogSet(data, labelled)
     raise InputError(f"There is no file or folder '{data}'.")
 
 
-def _read(source: Source, part: str, schema: Schema, title: str, labelled: bool = True) -> Split:
-    _check_pictures_fit(source, schema.input_shape, schema.white, title)
+def _read(source: Source, part: str, schema: Schema, title: str) -> Split:
+    _check_pictures_fit(source, schema, title)
     read = source.read(part, schema.input_shape, schema.white or 255)
     where = f"the {_PART_NAMES[part]} split of {title}" if len(source.parts) > 1 else title
     if not source.is_pictures:
         _check_scale(read.store, schema, where)
-    return _split(read if labelled else read._replace(labels=None), schema, where)
+    return _split(read, schema, where)
 
 
 def _split(part: Part, schema: Schema, where: str) -> Split:
@@ -119,10 +148,9 @@ def _white(store: RowStore) -> float | None:
     return 1 if store.high <= 1 else 255
 
 
-def _check_pictures_fit(
-    source: Source, shape: tuple[int, ...], white: float | None, title: str
-) -> None:
-    if source.is_pictures and (white is None or len(shape) != 3 or shape[2] not in (1, 3)):
+def _check_pictures_fit(source: Source, schema: Schema, title: str) -> None:
+    if source.is_pictures and not schema.takes_pictures:
+        shape = schema.input_shape
         raise InputError(
             f"{title} holds pictures, but the model takes arrays of shape {shape} that are not "
             "plain grey or colour pixels. Give an .npz prepared like its training data or, "

@@ -15,6 +15,8 @@ from keras_softtree.progress import progress_bar
 
 CHUNK_BYTES = 4_000_000
 
+_MOST_BYTES_IN_MEMORY = 64_000_000
+
 
 def rows_per_chunk(shape: tuple[int, ...]) -> int:
     return max(1, CHUNK_BYTES // (4 * math.prod(shape)))
@@ -23,8 +25,8 @@ def rows_per_chunk(shape: tuple[int, ...]) -> int:
 class RowStore:
     """Rows of one shape, written once and read in any order.
 
-    The system's file cache keeps small data as fast as memory. The file has no name, so it goes
-    away however the process ends. Filling it reads every input, so a bad one is found at once.
+    Small data stays in memory. The file for larger data has no name, so it goes away however the
+    process ends. Filling a store reads every input, so a bad one is found at once.
     """
 
     def __init__(
@@ -32,12 +34,16 @@ class RowStore:
     ) -> None:
         self.count, self.shape, self.dtype = count, shape, np.dtype(dtype)
         self._row_bytes = math.prod(shape) * self.dtype.itemsize
-        self._check_space()
-        self._lock = threading.Lock()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._memory = None
+        if count * self._row_bytes <= _MOST_BYTES_IN_MEMORY:
+            self._memory = np.empty((count, *shape), self.dtype)
+        else:
+            self._check_space()
+            self._lock = threading.Lock()
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
 
-        digest = hashlib.sha256(repr(shape).encode())
+        digest, filled = hashlib.sha256(repr(shape).encode()), 0
         self.low, self.high = math.inf, -math.inf
         with progress_bar("Reading", count) as advance:
             for chunk in chunks:
@@ -45,13 +51,23 @@ class RowStore:
                 self.low = min(self.low, float(rows.min()))
                 self.high = max(self.high, float(rows.max()))
                 digest.update(rows.data)
-                self._file.write(rows.data)
+                if self._memory is None:
+                    self._file.write(rows.data)
+                    self._file.flush()
+                else:
+                    self._memory[filled : filled + len(rows)] = rows
+                filled += len(rows)
                 advance(len(rows))
-        self._file.flush()
         self.digest = digest.hexdigest()
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "RowStore":
+        return cls([rows], len(rows), rows.shape[1:], np.float32)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return these rows, as float32."""
+        if self._memory is not None:
+            return self._memory[indices].astype(np.float32, copy=False)
         size, file = self._row_bytes, self._file.raw
         parts = []
         with self._lock:

@@ -1,7 +1,9 @@
 """Reading a tree: its nodes on any data, one input's path, a report, and pruning."""
 
+from keras_softtree.explain.command import explain_run
 from keras_softtree.explain.decision import Decision, explain_input
 from keras_softtree.explain.description import TreeDescription, describe_tree
+from keras_softtree.explain.importance import feature_importance
 from keras_softtree.explain.plotting import plot_decision, plot_tree
 from keras_softtree.explain.pruning import Pruned, prune, prune_run
 from keras_softtree.explain.report import write_report
@@ -13,7 +15,9 @@ __all__ = [
     "TreeDescription",
     "describe_tree",
     "explain_input",
+    "explain_run",
     "export_text",
+    "feature_importance",
     "plot_decision",
     "plot_tree",
     "prune",

@@ -1,14 +1,19 @@
 """Why one input got its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
+from keras_softtree.columns import Column
+from keras_softtree.data import load_inputs
 from keras_softtree.errors import InputError
 from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
+from keras_softtree.trees.shape import path_to
 
 _INTEGRATION_STEPS = 32
 
@@ -34,22 +39,31 @@ class Decision:
     runner_up: int
     """The likeliest leaf besides `leaf`."""
     runner_up_probability: float
+    columns: tuple[Column, ...] | None = None
+
+    def reason(self, step: Step) -> str:
+        """For a table, the cells that most moved a gate towards the branch taken."""
+        order = [i for i in np.argsort(-step.evidence.ravel())[:2] if step.evidence.flat[i] > 0]
+        columns = self.columns
+        return ", ".join(cell_text(columns[i], self.inputs[i]) for i in order) if columns else ""
 
     def __str__(self) -> str:
         turns = [
             f"gate {step.node}: {'left' if step.went_left else 'right'} with {step.probability:.3f}"
+            + (f", as {reason}" if (reason := self.reason(step)) else "")
             for step in self.steps
         ]
-        ending = (
-            f"leaf {self.leaf} with {self.leaf_probability:.3f}; the runner-up is leaf "
-            f"{self.runner_up} with {self.runner_up_probability:.3f}"
-        )
+        ending = f"leaf {self.leaf} with {self.leaf_probability:.3f}"
+        if self.runner_up_probability:
+            ending += (
+                f"; the runner-up is leaf {self.runner_up} with {self.runner_up_probability:.3f}"
+            )
         return "\n".join([f"prediction: {self.prediction}", *turns, ending])
 
 
 def explain_input(
     model: ModelOrRun,
-    row: np.ndarray,
+    row: np.ndarray | Mapping[str, Any] | pd.Series,
     *,
     baseline: np.ndarray | float = 0.0,
     class_names: Sequence[str] | None = None,
@@ -57,54 +71,93 @@ def explain_input(
     """Follow one input down a model's last tree.
 
     The evidence is the integrated gradient (Sundararajan, Taly and Yan, 2017) of each gate's
-    logit. It sums to about the change in that logit from `baseline` to the input.
+    logit. It sums to about the change in that logit from `baseline` to the input. For a table it
+    is each column's exact part of the logit, measured from the mean training row.
 
     Args:
         model: A run folder or a Keras model.
-        row: One input, with no batch axis.
+        row: One input, with no batch axis, or a table's cells by column.
         baseline: The input that stands for "nothing": black by default, or say the mean image.
         class_names: For a Keras model, the names of its classes.
     """
-    return decide(Subject(model, class_names), row, baseline)
+    subject = Subject(model, class_names)
+    if isinstance(row, Mapping | pd.Series):
+        row = load_inputs(pd.DataFrame([dict(row)]), subject.schema).inputs()[0]
+    return decide(subject, row, baseline)
 
 
 def decide(subject: Subject, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
-    tree, shape = subject.tree, subject.schema.input_shape
-    row = np.asarray(row, np.float32)
+    tree, shape, schema = subject.tree, subject.shape, subject.schema
+    row = _checked(subject, np.asarray(row, np.float32))
+    features = subject.features(row[None])
+    leaf = int(tree.leaf_index(features)[0])
+    path = path_to(shape.leaf_nodes[leaf])
+    gates = [shape.position[node] for node in path[:-1]]
+    went_left = np.array(path[1:]) % 2 == 1
+    towards_taken = np.where(went_left, 1, -1)
+
+    if subject.is_classic:
+        left, reach = went_left.astype(float), (np.arange(shape.num_leaves) == leaf).astype(float)
+        pushes = np.zeros((len(gates), features.shape[1]))
+        pushes[range(len(gates)), [subject.classic_splits[n][0] for n in path[:-1]]] = towards_taken
+    else:
+        left = np.asarray(tree.gates(features), np.float32)[0, gates]
+        reach = np.asarray(tree.leaf_probabilities(features))[0]
+        pushes = np.asarray(tree.gates.weights_for(False)[0]).T[gates] * features
+    evidence: list[np.ndarray]
+    if subject.terms:  # Features are centred, so these pushes are from the mean row.
+        columns = [term.column for term in subject.terms]
+        evidence = [np.bincount(columns, push, row.size).reshape(row.shape) for push in pushes]
+    elif subject.is_classic:
+        evidence = [np.zeros(row.shape)] * len(gates)  # No gradient passes through it.
+    else:
+        evidence = _integrated_gradients(subject, row, baseline, gates)
+    steps = [
+        Step(
+            node,
+            bool(went_left[i]),
+            float(left[i] if went_left[i] else 1 - left[i]),
+            evidence[i] * towards_taken[i],
+        )
+        for i, node in enumerate(path[:-1])
+    ]
+
+    outputs = subject.predictor(row[None]).outputs[0]
+    other = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
+    names = schema.class_names
+    prediction = names[outputs.argmax()] if names else values_text(outputs)
+    chances = (float(reach[leaf]), other, float(reach[other]))
+    return Decision(row, outputs, prediction, steps, leaf, *chances, schema.columns)
+
+
+def _checked(subject: Subject, row: np.ndarray) -> np.ndarray:
+    shape = subject.schema.input_shape
     if np.squeeze(row).shape != tuple(size for size in shape if size != 1):
         raise InputError(f"The model takes rows of shape {shape}. Received: {row.shape}.")
-    if not np.isfinite(row).all():
+    if not subject.terms and not np.isfinite(row).all():
         raise InputError("The row has NaN or infinite values.")
-    row = row.reshape(shape)
-    features = subject.features(row[None])
-    path = list(dict.fromkeys(np.asarray(tree.decision_path(features))[0].tolist()))
-    left = np.asarray(tree.gates(features), np.float32)[0]
+    return row.reshape(shape)
 
+
+def _integrated_gradients(
+    subject: Subject, row: np.ndarray, baseline: np.ndarray | float, gates: list[int]
+) -> list[np.ndarray]:
     change = (row - baseline).astype(np.float32)
     fractions = (np.arange(_INTEGRATION_STEPS, dtype=np.float32) + 0.5) / _INTEGRATION_STEPS
     line = tf.constant(row - np.multiply.outer(1 - fractions, change))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(line)
-        logits = tree.gates(subject.call(line).inputs, logits=True)
-        on_path = [logits[:, tree.shape.position[node]] for node in path[:-1]]
-    steps = []
-    for node, child, logit in zip(path, path[1:], on_path, strict=False):
-        gradient = tape.gradient(logit, line, unconnected_gradients="zero")
-        push, share = np.mean(gradient, axis=0) * change, float(left[tree.shape.position[node]])
-        went_left = child == 2 * node + 1
-        steps.append(
-            Step(node, True, share, push) if went_left else Step(node, False, 1 - share, -push)
-        )
+        logits = subject.tree.gates(subject.call(line).inputs, logits=True)
+        on_path = [logits[:, gate] for gate in gates]
+    gradients = [tape.gradient(logit, line, unconnected_gradients="zero") for logit in on_path]
+    return [np.mean(gradient, axis=0) * change for gradient in gradients]
 
-    outputs = subject.predictor(row[None]).outputs[0]
-    reach = np.asarray(tree.leaf_probabilities(features))[0]
-    leaf = tree.shape.position[path[-1]] - tree.shape.num_gates
-    other = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
-    names = subject.schema.class_names
-    prediction = names[outputs.argmax()] if names else values_text(outputs)
-    return Decision(
-        row, outputs, prediction, steps, leaf, float(reach[leaf]), other, float(reach[other])
-    )
+
+def cell_text(column: Column, code: float) -> str:
+    if np.isnan(code):
+        return f"{column.name} is missing"
+    value = f"{code:.7g}" if column.categories is None else column.cells(np.array([code]))[0]
+    return f"{column.name} = {value}"
 
 
 def values_text(values: np.ndarray) -> str:

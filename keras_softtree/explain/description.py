@@ -9,6 +9,8 @@ import numpy as np
 
 from keras_softtree.data import Split, load_split
 from keras_softtree.data.loading import Data
+from keras_softtree.explain.importance import shuffled_columns
+from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.scoring import score
@@ -19,6 +21,8 @@ from keras_softtree.trees.statistics import NodeStatistics, node_statistics, row
 EXAMPLES = 6
 DRAWN_DEPTH = 10
 """Nodes below this level get statistics, but no pictures."""
+
+_RULE_VALUES = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,14 @@ class TreeDescription:
     """Typical rows of `split`: those nearest to the mean of a large leaf, as the tree sees them."""
     mistakes: np.ndarray
     """Rows of `split`, the most confidently wrong first."""
+    rules: dict[int, Rule]
+    """For a table or a CART tree: when a row goes left."""
+    importance: dict[str, float]
+    """For a table: as from `feature_importance`."""
 
     @property
     def shape(self) -> TreeShape:
-        return self.subject.tree.shape
+        return self.subject.shape
 
     def children(self, node: int) -> list[int]:
         """Those that rows reach."""
@@ -75,7 +83,7 @@ def describe_tree(
     subject = Subject(model, class_names, white)
     split, shape, names = (
         load_split(data, subject.schema),
-        subject.tree.shape,
+        subject.shape,
         subject.schema.class_names,
     )
     drawn_node = np.array([path_to(node)[: DRAWN_DEPTH + 1][-1] for node in shape.leaf_nodes])
@@ -102,7 +110,14 @@ def describe_tree(
         _node_means(input_sums, nodes),
         _examples(subject, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
         np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
+        _rules(subject, split) if subject.terms else {},
+        shuffled_columns(subject.predictor, split) if subject.schema.columns else {},
     )
+
+
+def _rules(subject: Subject, split: Split) -> dict[int, Rule]:
+    features = subject.features(split.sample(_RULE_VALUES // len(subject.terms)).inputs())
+    return gate_rules(subject, features, np.asarray(subject.tree.leaf_index(features)))
 
 
 def _badness(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -139,7 +154,7 @@ def _examples(
     company = sizes[group.ravel()]
     return {
         node: _in_proportion(rows[np.lexsort((distance[rows], -company[rows]))], labels)
-        for node, rows in rows_by_node(subject.tree.shape, leaf).items()
+        for node, rows in rows_by_node(subject.shape, leaf).items()
         if node in centres
     }
 

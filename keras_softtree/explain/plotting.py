@@ -1,6 +1,7 @@
 """Drawing a tree, or one input's path, with Matplotlib alone."""
 
 import itertools
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
     if max_depth is None:
         max_depth = next(d for d in depths if max(_columns(tree, root, d).values()) < _MOST_COLUMNS)
     columns = _columns(tree, root, min(check_integer("max_depth", max_depth, 0), DRAWN_DEPTH))
-    row_inches = 2.1 if tree.subject.has_images else 1.15
+    rule_lines = max(len(_rule_lines(tree, node)) for node in columns)
+    row_inches = (2.1 if tree.subject.has_images else 1.15) + 0.13 * rule_lines
     width = (max(columns.values()) + 1) * _COLUMN_INCHES
     height = (max(map(level_of, columns)) - level_of(root) + 1) * row_inches
     figure = Figure(figsize=(width, height))
@@ -47,7 +49,10 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
         x, y = top(node)
         if node != root:
             parent_x, parent_y = top((node - 1) // 2)
-            line = [parent_x, parent_x, x, x], [parent_y + row_inches - 0.6, y - 0.15, y - 0.15, y]
+            line = (
+                [parent_x, parent_x, x, x],
+                [parent_y + row_inches - 0.6 - 0.13 * rule_lines, y - 0.15, y - 0.15, y],
+            )
             axes.plot(*line, color="#9aa5b1", linewidth=0.6 + 6 * tree.nodes[node].share, zorder=0)
         if tree.subject.has_images:
             _draw_pictures(axes, tree, node, x, y)
@@ -70,6 +75,9 @@ def plot_decision(decision: Decision) -> Figure:
         panel.set_title(title, fontsize=10, parse_math=False)
         if row.ndim == 1:
             panel.bar(range(len(shown)), shown)
+            if decision.columns and len(shown) <= 16:
+                names = [text.one_line(column.name, 14) for column in decision.columns]
+                panel.set_xticks(range(len(names)), names, rotation=90, size=7, parse_math=False)
         else:
             panel.imshow(
                 images.picture(row, row.min(), row.max()) if shown is row else images.heat(shown)
@@ -110,6 +118,10 @@ def _draw_pictures(axes: Any, tree: TreeDescription, node: int, x: float, y: flo
         axes.imshow(np.hstack(pictures), extent=extent, interpolation="nearest", zorder=2)
 
 
+def _rule_lines(tree: TreeDescription, node: int) -> list[str]:
+    return textwrap.wrap(text.one_line(str(tree.rules.get(node, "")), 200), 24)
+
+
 def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float) -> None:
     statistics = tree.nodes[node]
     classes = [
@@ -121,6 +133,7 @@ def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float)
         f"{side}{tree.title(node)}, {text.percent(statistics.share)}",
         *(classes or [text.one_line(text.contents(tree, node), 22)]),
         text.purity(tree, node, "\n"),
+        *_rule_lines(tree, node),
     ]
     box = {**_BOX, "facecolor": "#e8f3e8" if statistics.gain is None else "#f5f7fa"}
     axes.text(x, y, "\n".join(lines), ha="center", va="top", size=7.5, bbox=box, parse_math=False)

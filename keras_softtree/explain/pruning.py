@@ -13,6 +13,7 @@ import keras
 import numpy as np
 
 from keras_softtree import files
+from keras_softtree.columns import with_columns
 from keras_softtree.data import Schema, Split, load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.data.store import RowStore
@@ -63,6 +64,11 @@ def prune(
     check_number("tolerance", tolerance, 0)
     subject = Subject(model, class_names, white)
     tree, schema = subject.tree, subject.schema
+    if subject.is_classic:
+        raise InputError(
+            "Pruning is for soft trees. Grow a smaller CART with --depth, --min-leaf-rows or "
+            "--stop-purity."
+        )
     if not isinstance(subject.model, keras.Sequential | keras.Function) or (
         subject.model.layers[-1] is not tree
     ):
@@ -75,7 +81,8 @@ def prune(
         subject.model, clone_function=lambda layer: smaller if layer is tree else layer
     )
     pruned, test = copy.deepcopy(shared), load_split(data, schema)
-    return Pruned(pruned, _figures(subject.model, schema, test), _figures(pruned, schema, test))
+    figures = [_figures(model, schema, test) for model in (subject.model, pruned)]
+    return Pruned(with_columns(pruned, schema.columns), *figures)
 
 
 def prune_run(

@@ -38,6 +38,36 @@ def write_report(
 ) -> None:
     """Write the tree, its figures and its most confident mistakes as one HTML page."""
     check_report_path(Path(out))
+    levels = np.bincount([level_of(node) for node in tree.nodes]).cumsum()
+    names = tree.subject.schema.class_names
+    few = names and len(names) <= len(_COLOURS)
+    _write_page(
+        Path(out),
+        title,
+        tree.figures,
+        tree.importance,
+        shape=tree.shape,
+        legend=list(zip(names, _COLOURS, strict=False)) if names and few else [],
+        root=_node(tree, 0),
+        open_levels=int((levels <= _OPEN_NODES).sum()) - 1,
+        drawn_depth=DRAWN_DEPTH,
+        has_images=tree.subject.has_images,
+        has_weights=tree.subject.gate_weights is not None,
+        mistakes=[_mistake(tree, row) for row in tree.mistakes[:MISTAKES]],
+    )
+
+
+def write_importance_report(
+    figures: dict[str, Any], importance: dict[str, float], out: str | os.PathLike[str], title: str
+) -> None:
+    """The page for a table's model that is not a single tree."""
+    check_report_path(Path(out))
+    _write_page(Path(out), title, figures, importance, root=None)
+
+
+def _write_page(
+    out: Path, title: str, figures: dict[str, Any], importance: dict[str, float], **tree: Any
+) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_softtree.explain", "."),
         autoescape=True,
@@ -46,24 +76,16 @@ def write_report(
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["percent"] = text.percent
-    levels = np.bincount([level_of(node) for node in tree.nodes]).cumsum()
-    names = tree.subject.schema.class_names
+    classifies, largest = "error_percent" in figures, max([1e-30, *importance.values()])
     page = environment.get_template("report.html.jinja").render(
         title=title,
-        shape=tree.shape,
-        figures=in_words(tree.figures),
-        classifies=names is not None,
-        legend=list(zip(names, _COLOURS, strict=False))
-        if names and len(names) <= len(_COLOURS)
-        else [],
-        root=_node(tree, 0),
-        open_levels=int((levels <= _OPEN_NODES).sum()) - 1,
-        drawn_depth=DRAWN_DEPTH,
-        has_images=tree.subject.has_images,
-        has_weights=tree.subject.gate_weights is not None,
-        mistakes=[_mistake(tree, row) for row in tree.mistakes[:MISTAKES]],
+        figures=in_words(figures),
+        classifies=classifies,
+        importance=[(name, rise, max(rise, 0) / largest) for name, rise in importance.items()],
+        importance_title=text.importance_title(classifies),
+        **tree,
     )
-    with files.whole(Path(out)) as draft:
+    with files.whole(out) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
@@ -87,6 +109,7 @@ def _node(tree: TreeDescription, node: int) -> dict[str, Any]:
             {"name": name, "share": share, "colour": _COLOURS[number % len(_COLOURS)]}
             for number, name, share in tree.top_classes(node, _BAR_CLASSES)
         ],
+        "rule": str(tree.rules.get(node, "")),
         "class_count": int(np.count_nonzero(statistics.value)),
         "tint": _tint(tree, node),
         "mean": _input_uri(tree, tree.means[node]),
@@ -125,7 +148,13 @@ def _mistake(tree: TreeDescription, row: int) -> dict[str, Any]:
         "prediction": decision.prediction,
         "confidence": float(decision.outputs.max()),
         "steps": [
-            {**vars(step), "evidence": _signed(tree, step.evidence)} for step in decision.steps
+            {
+                **vars(step),
+                "evidence": decision.reason(step)
+                if decision.columns
+                else _signed(tree, step.evidence),
+            }
+            for step in decision.steps
         ],
         "leaf": leaf(decision.leaf, decision.leaf_probability),
         "runner_up": leaf(decision.runner_up, decision.runner_up_probability),

@@ -10,19 +10,21 @@ import tensorflow as tf
 
 from keras_softtree.errors import InputError
 from keras_softtree.export.endpoint import Endpoint, ModelOrRun, open_keras
-from keras_softtree.layers import SoftTree
-from keras_softtree.layers.finding import all_layers, head_tree
+from keras_softtree.layers import ClassicTrees, SoftForest, SoftTree, TableFeatures
+from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.observing import TreeCall, observe_trees
+from keras_softtree.layers.table_features import Feature
 from keras_softtree.scoring import KerasPredictor
+from keras_softtree.trees import TreeShape
 
-_KEEP_PIXELS_IN_PLACE = (
-    keras.Model,
-    keras.layers.InputLayer,
-    keras.layers.Rescaling,
-    keras.layers.Normalization,
-    keras.layers.Flatten,
-    keras.layers.Dropout,
-)
+_KEEP_VALUES = (keras.Model, keras.layers.InputLayer, keras.layers.Flatten, keras.layers.Dropout)
+_KEEP_PIXELS_IN_PLACE = (*_KEEP_VALUES, keras.layers.Rescaling, keras.layers.Normalization)
+
+
+def has_single_tree(model: keras.Model) -> bool:
+    """Whether the last tree layer is one soft or classic tree."""
+    trees = [layer for layer in all_layers(model) if isinstance(layer, SoftTree | ClassicTrees)]
+    return any(getattr(t, "is_one_tree", not isinstance(t, SoftForest)) for t in trees[-1:])
 
 
 class Subject:
@@ -34,16 +36,22 @@ class Subject:
         class_names: Sequence[str] | None = None,
         white: float | None = None,
     ) -> None:
-        self.model, class_names, white = open_keras(model, class_names, white)
-        head_tree(self.model)
-        endpoint = Endpoint(self.model, None, class_names, white)
+        endpoint = Endpoint(open_keras(model, class_names, white))
+        self.model = endpoint.model
+        if not has_single_tree(self.model):
+            raise InputError(
+                f"This needs a model with a SoftTree layer or a CART tree. '{self.model.name}' has "
+                "none, or a forest."
+            )
         if endpoint.schema is None:
             raise InputError("Reading a tree needs a model with one input and one flat output.")
         self.schema = endpoint.schema
         call = self.call(tf.zeros((1, *self.schema.input_shape)))
         if len(call.inputs.shape) != 2:
             raise InputError("Reading a tree needs it to see one feature vector for each row.")
-        self.tree: SoftTree = call.tree
+        self.tree: Any = call.tree
+        self.is_classic = isinstance(self.tree, ClassicTrees)
+        self.shape: TreeShape = self.tree.layout()[0] if self.is_classic else self.tree.shape
         self._features = tf.function(
             lambda inputs: tf.cast(self.call(inputs).inputs, tf.float32),
             [tf.TensorSpec((None, *self.schema.input_shape))],
@@ -61,13 +69,37 @@ class Subject:
     @cached_property
     def gate_weights(self) -> np.ndarray | None:
         """`(gates, *input_shape)` if the gates see the inputs themselves, with no backbone."""
-        own = all_layers(self.tree)
-        others = [layer for layer in all_layers(self.model) if layer not in own]
-        kernel = self.tree.gates.kernel.numpy()
-        if len(kernel) != np.prod(self.schema.input_shape):
+        if self.is_classic or not self._only_after(_KEEP_PIXELS_IN_PLACE):
             return None
-        in_place = all(isinstance(layer, _KEEP_PIXELS_IN_PLACE) for layer in others)
-        return kernel.T.reshape(-1, *self.schema.input_shape) if in_place else None
+        kernel = self.tree.gates.kernel.numpy()
+        fits = len(kernel) == np.prod(self.schema.input_shape)
+        return kernel.T.reshape(-1, *self.schema.input_shape) if fits else None
+
+    @cached_property
+    def terms(self) -> tuple[Feature, ...]:
+        """What each feature of the tree is. Empty if its gates cannot be put as rules."""
+        if self.schema.columns is not None:
+            return next(x for x in self.model.layers if isinstance(x, TableFeatures)).features
+        if self.is_classic and self._only_after(_KEEP_VALUES):
+            return tuple(Feature(index, "raw") for index in range(self.tree.sizes["features"]))
+        return ()
+
+    @cached_property
+    def classic_splits(self) -> dict[int, tuple[int, float, bool]]:
+        """Each gate's feature and threshold, and whether a missing value goes left."""
+        tree, places = self.tree, self.tree.layout()[1]
+        missing, left, _ = tree.branches.numpy().reshape(-1, 3).T
+        splits = list(
+            zip(tree.feature.numpy(), tree.threshold.numpy(), missing == left, strict=True)
+        )
+        return {node: splits[places[node]] for node in self.shape.gate_nodes}
+
+    def input_name(self, index: int) -> str:
+        return self.schema.columns[index].name if self.schema.columns else f"x[{index}]"
+
+    def _only_after(self, kinds: tuple[type, ...]) -> bool:
+        own = all_layers(self.tree)
+        return all(isinstance(x, kinds) for x in all_layers(self.model) if x not in own)
 
     def call(self, inputs: Any) -> TreeCall:
         with observe_trees() as calls:

@@ -21,12 +21,26 @@ def export_text(tree: TreeDescription, *, max_depth: int | None = None) -> str:
         yield f"{stem}{branch}{side}{tree.title(node)}: {'; '.join(parts)}"
         children = tree.children(node) if max_depth is None or level_of(node) < max_depth else []
         below = stem + {"": "", "├─ ": "│  ", "└─ ": "   "}[branch]
+        if children and node in tree.rules:
+            yield f"{below}│  {one_line(str(tree.rules[node]), 500)}"
         for child in children:
             yield from lines(
                 child, below, "└─ " if child == children[-1] else "├─ ", f"{side_of(child)}, "
             )
 
-    return "\n".join(lines(0, "", "", ""))
+    importance = importance_text(tree.importance, bool(tree.subject.schema.class_names))
+    return "\n".join([*lines(0, "", "", ""), *(["", importance] if tree.importance else [])])
+
+
+def importance_text(importance: dict[str, float], classes: bool) -> str:
+    names = [one_line(name) for name in importance]
+    width = max(map(len, names), default=0)
+    rises = (f"  {n:<{width}}  {v:+.4g}" for n, v in zip(names, importance.values(), strict=True))
+    return "\n".join([f"{importance_title(classes)}:", *rises])
+
+
+def importance_title(classes: bool) -> str:
+    return f"The rise in {'points of error' if classes else 'RMSE'} when a column is shuffled"
 
 
 def side_of(node: int) -> str:

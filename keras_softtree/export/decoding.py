@@ -14,10 +14,6 @@ _ORIENTATION_ENTRIES = {b"\x01\x12\0\x03\0\0\0\x01": 9, b"\x12\x01\x03\0\x01\0\0
 _HEADER_BYTES = 65536
 
 
-def takes_pictures(schema: Schema | None) -> bool:
-    return schema is not None and schema.white is not None and schema.input_shape[2] in (1, 3)
-
-
 def decode_pictures(encoded: Any, schema: Schema) -> Any:
     """A batch of PNG or JPEG files, of any sizes, as the model's inputs."""
     height, width, channels = schema.input_shape

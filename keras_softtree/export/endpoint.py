@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_softtree.columns import behind_columns, columns_of
+from keras_softtree.columns.column import UNKNOWN
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
 from keras_softtree.layers.finding import all_layers
@@ -25,16 +27,22 @@ INPUTS = "inputs"
 """The name of a model's only input."""
 
 
-def open_keras(
-    model: ModelOrRun, class_names: Sequence[str] | None, white: float | None
-) -> tuple[keras.Model, Sequence[str] | None, float | None]:
-    """The Keras model, with the class names and the value of white if a run knows them."""
+class Opened(NamedTuple):
+    """A Keras model, with what is known of its data."""
+
+    model: keras.Model
+    class_names: Sequence[str] | None
+    white: float | None
+    target: str | None = None
+
+
+def open_keras(model: ModelOrRun, class_names: Sequence[str] | None, white: float | None) -> Opened:
     require_tensorflow()
     if isinstance(model, keras.Model):
-        return model.model if isinstance(model, Readable) else model, class_names, white
+        return Opened(model.model if isinstance(model, Readable) else model, class_names, white)
     run = model if isinstance(model, Run) else Run(model)
     names = run.schema.class_names if class_names is None else class_names
-    return run.model, names, run.schema.white
+    return Opened(run.model, names, run.schema.white, run.schema.target)
 
 
 @contextmanager
@@ -58,28 +66,26 @@ class Endpoint:
     """What an export computes.
 
     Attributes:
+        model: The model or, for a table, the part of it that takes a matrix of codes.
         specs: The inputs, by name.
         schema: For a model with one input and one flat output, what `evaluate` needs to know.
     """
 
-    def __init__(
-        self,
-        model: keras.Model,
-        input_shape: Sequence[int] | None,
-        class_names: Sequence[str] | None,
-        white: float | None,
-    ) -> None:
-        self.model = model
-        self.specs = _input_specs(model, input_shape)
+    def __init__(self, opened: Opened, input_shape: Sequence[int] | None = None) -> None:
+        model, class_names, white, target = opened
+        self.model, self.columns = behind_columns(model), columns_of(model)
+        self.specs = _input_specs(self.model, input_shape)
         first, *others = self.specs.values()
         self._white = white if not others and first.shape.rank == 4 else None
         sample, calls = self._run(self.probe(8))
-        self.routes_hard = any(call.probabilities is None for call in calls)
+        self.routes_hard = any(call.one_path for call in calls)
         self.class_names = _class_names(sample, class_names)
         self.schema = None
         if not others and tf.is_tensor(sample) and sample.shape.rank == 2:
             shape = tuple(first.shape[1:])
-            self.schema = Schema(shape, self._white, self.class_names, sample.shape[1])
+            self.schema = Schema(
+                shape, self._white, self.class_names, sample.shape[1], self.columns, target
+            )
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         result, calls = self._run(inputs)
@@ -105,6 +111,12 @@ class Endpoint:
 
         def draw(spec: tf.TensorSpec) -> np.ndarray:
             shape = (rows, *spec.shape[1:])
+            if self.columns:
+                codes = random.normal(size=shape) * 10 ** random.uniform(-1, 4, shape)
+                for cells, column in zip(codes.T, self.columns, strict=True):
+                    if column.categories is not None:
+                        cells[:] = random.integers(UNKNOWN, len(column.categories), rows)
+                return np.where(random.random(shape) < 0.1, np.nan, codes)
             if self._white:
                 brightness = random.random((rows, 1, 1, 1))
                 return np.rint(random.random(shape) * brightness * 255) * self._white / 255

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_softtree import files
@@ -24,7 +25,8 @@ from keras_softtree.export.endpoint import (
     open_keras,
 )
 from keras_softtree.export.runtimes import ExportedPredictor, Runtime, load_runtime
-from keras_softtree.layers.finding import routed
+from keras_softtree.layers import ClassicTrees, TableFeatures
+from keras_softtree.layers.finding import all_layers, routed
 from keras_softtree.scoring import KerasPredictor, score
 
 # The largest difference that passes. Integer formats are measured, but never refused.
@@ -79,17 +81,18 @@ def export(
     """
     target = Path(out)
     _check_request(target, format, quantize, data, overwrite)
-    model, class_names, white = open_keras(model, class_names, white)
+    opened = open_keras(model, class_names, white)
 
-    with in_float32(model), routed(model, routing):
-        endpoint = Endpoint(model, input_shape, class_names, white)
+    with in_float32(opened.model), routed(opened.model, routing):
+        endpoint = Endpoint(opened, input_shape)
+        _check_quantizable(endpoint.model, quantize)
         test = calibration = before = after = None
         sample = endpoint.probe(_CHECK_ROWS)
         if data is not None:
             if endpoint.schema is None:
                 raise InputError("DATA fits only a model with one input and one flat output.")
             test = load_split(data, endpoint.schema)
-            before = score(KerasPredictor(model, endpoint.schema), test)
+            before = score(KerasPredictor(endpoint.model, endpoint.schema), test)
             sample = {INPUTS: test.sample(_CHECK_ROWS).inputs().astype(sample[INPUTS].dtype)}
             if quantize == "int8":
                 calibration = load_split(data, endpoint.schema, prefer="train")
@@ -100,11 +103,11 @@ def export(
                 savedmodel.write(endpoint, draft)
             else:
                 tflite.write(endpoint, draft, quantize, calibration)
-            runtime = load_runtime(draft)
+            runtime = load_runtime(draft, endpoint.columns)
             difference = _check(endpoint, runtime, sample, TOLERANCES.get((format, quantize)))
             latency = _latency_ms(runtime, {name: rows[:1] for name, rows in sample.items()})
             if test is not None:
-                after = score(ExportedPredictor(draft), test)
+                after = score(ExportedPredictor(draft, runtime), test)
             size = sum(path.stat().st_size for path in [draft, *draft.rglob("*")] if path.is_file())
             if format == "savedmodel":
                 target = savedmodel.publish_version(draft, target)
@@ -130,6 +133,17 @@ def _check_request(
         check_choice("quantize", quantize, tflite.QUANTIZATIONS)
     if quantize == "int8" and data is None:
         raise InputError("int8 needs data to calibrate on. Give it with --data.")
+
+
+def _check_quantizable(model: keras.Model, quantize: str | None) -> None:
+    kinds = {type(layer) for layer in all_layers(model)}
+    if quantize is not None and ClassicTrees in kinds:
+        raise InputError("Classic trees cannot be quantized: it would move their thresholds.")
+    if quantize not in (None, "dynamic") and TableFeatures in kinds:
+        raise InputError(
+            f"A table's columns each have their own scale, which {quantize} would lose. Use "
+            "--quantize dynamic, or none."
+        )
 
 
 def _check(endpoint: Endpoint, runtime: Runtime, sample: Arrays, tolerance: float | None) -> float:

@@ -1,7 +1,7 @@
 """Running an export in the runtime that it was made for."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,16 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from keras_softtree.columns import Column
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
+from keras_softtree.export import requests
 from keras_softtree.export.endpoint import INPUTS, Arrays
 from keras_softtree.export.vetting import vet
 from keras_softtree.runs.run import RECORD, parse_record
 from keras_softtree.scoring import Answers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA = "softtree.json"
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -39,9 +41,10 @@ def is_export(path: Path) -> bool:
     return path.is_file() or (_latest(path) / "saved_model.pb").exists()
 
 
-def load_runtime(path: Path) -> Runtime:
+def load_runtime(path: Path, columns: Sequence[Column] | None) -> Runtime:
+    """An export as a function. For a table it takes codes, whatever the export itself takes."""
     try:
-        return _tflite(path) if path.is_file() else _savedmodel(path)
+        return _tflite(path) if path.is_file() else _savedmodel(path, columns)
     except InputError:
         raise
     except Exception as error:  # Protobuf, TensorFlow and LiteRT each have errors of their own.
@@ -52,7 +55,7 @@ def load_runtime(path: Path) -> Runtime:
 class ExportedPredictor:
     """Answers from a `.tflite` file, a SavedModel, or the latest version in a folder of them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, runtime: Runtime | None = None) -> None:
         path = path if path.is_file() else _latest(path)
         try:
             if path.is_file():
@@ -68,7 +71,7 @@ class ExportedPredictor:
         if schema is None:
             raise InputError(f"{path} has several inputs or outputs, so DATA does not fit it.")
         self.schema = Schema.from_json(schema)
-        self._run = load_runtime(path)
+        self._run = runtime or load_runtime(path, self.schema.columns)
 
     def __call__(self, inputs: np.ndarray) -> Answers:
         outputs = self._run({INPUTS: inputs})
@@ -84,12 +87,14 @@ def _latest(path: Path) -> Path:
     return numbered[max(numbered)] if numbered else path
 
 
-def _savedmodel(path: Path) -> Runtime:
+def _savedmodel(path: Path, columns: Sequence[Column] | None) -> Runtime:
     vet(path)
     loaded = tf.saved_model.load(str(path))
     specs = loaded.signatures[DEFAULT_SIGNATURE].structured_input_signature[1]
 
     def run(inputs: Arrays) -> Arrays:
+        if columns:
+            inputs = requests.from_codes(inputs[INPUTS], columns)
         tensors = {
             k: tf.constant(v.astype(specs[k].dtype.as_numpy_dtype)) for k, v in inputs.items()
         }

@@ -10,13 +10,14 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_softtree import files
 from keras_softtree.errors import InputError
-from keras_softtree.export import runtimes
-from keras_softtree.export.decoding import decode_pictures, takes_pictures
+from keras_softtree.export import requests, runtimes
+from keras_softtree.export.decoding import decode_pictures
 from keras_softtree.export.endpoint import INPUTS, Endpoint
 from keras_softtree.export.runtimes import DEFAULT_SIGNATURE
 
 BYTES_SIGNATURE = "serving_bytes"
 BYTES_INPUT = "image_bytes"
+TEXT_SIGNATURE = "serving_text"
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
 _WARM_UP_BATCHES = (1, 8)
@@ -42,10 +43,19 @@ def write(endpoint: Endpoint, folder: Path) -> None:
         return outputs
 
     # Warm-up rows are made up: rows of the user's data would leak with the model.
-    requests = [(DEFAULT_SIGNATURE, endpoint.probe(rows)) for rows in _WARM_UP_BATCHES]
+    warm_up = [(DEFAULT_SIGNATURE, endpoint.probe(rows)) for rows in _WARM_UP_BATCHES]
     signatures: dict[str, tuple[Any, Any]] = {DEFAULT_SIGNATURE: (serve, endpoint.specs)}
     schema = endpoint.schema
-    if schema is not None and takes_pictures(schema):
+    if columns := endpoint.columns:
+        for name in (DEFAULT_SIGNATURE, TEXT_SIGNATURE):
+            signatures[name] = (
+                lambda x: serve({INPUTS: requests.to_codes(x, columns)}),
+                requests.specs(columns, as_text=name == TEXT_SIGNATURE),
+            )
+        warm_up = [(name, requests.from_codes(x[INPUTS], columns)) for name, x in warm_up]
+        text = {name: cells.astype(str).astype(object) for name, cells in warm_up[0][1].items()}
+        warm_up.append((TEXT_SIGNATURE, text))
+    elif schema is not None and schema.takes_pictures:
         dtype = endpoint.specs[INPUTS].dtype
         signatures[BYTES_SIGNATURE] = (
             lambda x: serve({INPUTS: tf.cast(decode_pictures(x[BYTES_INPUT], schema), dtype)}),
@@ -53,12 +63,12 @@ def write(endpoint: Endpoint, folder: Path) -> None:
         )
         blank = tf.zeros(schema.input_shape, tf.uint8)
         encoded = [tf.io.encode_png(blank).numpy(), tf.io.encode_jpeg(blank).numpy()]
-        requests.append((BYTES_SIGNATURE, {BYTES_INPUT: np.array(encoded, object)}))
+        warm_up.append((BYTES_SIGNATURE, {BYTES_INPUT: np.array(encoded, object)}))
 
     save_graph(endpoint, folder, signatures)
     files.write_json(folder / "assets.extra" / runtimes.METADATA, runtimes.metadata(schema))
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
-        for signature, inputs in requests:
+        for signature, inputs in warm_up:
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature
             for name, values in inputs.items():

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_softtree.errors import check_choice, check_integer, check_number
-from keras_softtree.layers.initializers import GATE_STREAM, own_stream
+from keras_softtree.layers.initializers import GATE_STREAM, own_stream, scaled
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count
 
 DROP_MODES = ("dropconnect", "dropout")
@@ -33,6 +33,9 @@ class DropConnectGate(keras.Layer):
     >>> DropConnectGate(3)(keras.ops.ones((2, 5))).shape == (2, 3)
     True
     """
+
+    initial_scale: Any = None
+    """Factors for the first kernel, which a forest sets."""
 
     def __init__(
         self,
@@ -64,7 +67,9 @@ class DropConnectGate(keras.Layer):
         self.kernel = self.add_weight(
             name="kernel",
             shape=(feature_count(self, input_shape), self.num_gates),
-            initializer=own_stream(self.kernel_initializer, self.seed, GATE_STREAM),
+            initializer=scaled(
+                own_stream(self.kernel_initializer, self.seed, GATE_STREAM), self.initial_scale
+            ),
             regularizer=self.kernel_regularizer,
         )
         self.bias = self.add_weight(
@@ -73,20 +78,25 @@ class DropConnectGate(keras.Layer):
 
     def call(self, inputs: Tensor, training: bool | None = False, logits: bool = False) -> Tensor:
         """Return the probabilities or, with `logits=True`, the values before the sigmoid."""
-        kernel = self.kernel
+        kernel, bias = self.weights_for(training)
+        values = ops.add(ops.matmul(inputs, kernel), bias)
+        return values if logits else ops.sigmoid(values)
+
+    def weights_for(self, training: bool | None) -> tuple[Tensor, Tensor]:
+        """The kernel and bias that give the logits: masked in training, over the temperature."""
+        kernel, bias = (ops.cast(w, self.compute_dtype) for w in (self.kernel, self.bias))
         if training and self.keep_probability < 1:
             # With no `noise_shape`, PyTorch would ignore the seed generator.
             columns = 1 if self.drop_mode == "dropout" else self.num_gates
             kernel = keras.random.dropout(
-                ops.convert_to_tensor(kernel),
+                kernel,
                 rate=1 - self.keep_probability,
                 noise_shape=(kernel.shape[0], columns),
                 seed=self.seed_generator,
             )
-        values = ops.add(ops.matmul(inputs, kernel), self.bias)
-        if self.temperature != 1:
-            values = values / self.temperature
-        return values if logits else ops.sigmoid(values)
+        if self.temperature == 1:
+            return kernel, bias
+        return kernel / self.temperature, bias / self.temperature
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.num_gates)

@@ -38,17 +38,28 @@ class ClassPerLeaf(keras.Initializer):
 
     def __init__(self, seed: int | None = None) -> None:
         self.seed = seed
+        self._normal = keras.initializers.RandomNormal(stddev=1.0, seed=seed)
 
     def __call__(self, shape: tuple[int, int], dtype: str | None = None) -> Tensor:
         leaves, classes = shape
+        noise = self._normal(shape, dtype)
         if leaves < classes:
-            return keras.random.normal(shape, stddev=3.0, dtype=dtype, seed=self.seed)
+            return 3 * noise
         own = np.arange(leaves)[:, None] % classes == np.arange(classes)
-        noise = keras.random.normal(shape, stddev=0.1, dtype=dtype, seed=self.seed)
-        return noise + ops.convert_to_tensor(5.0 * own, noise.dtype)
+        return 0.1 * noise + ops.convert_to_tensor(5.0 * own, noise.dtype)
 
     def get_config(self) -> dict[str, Any]:
         return {"seed": self.seed}
+
+
+def scaled(initializer: Any, factors: np.ndarray | None) -> Any:
+    """Multiply an initializer's values by factors, if there are any."""
+
+    def initialize(shape: tuple[int, ...], dtype: str | None = None) -> Tensor:
+        values = initializer(shape, dtype=dtype)
+        return values * ops.convert_to_tensor(np.asarray(factors, np.float32), dtype)
+
+    return initializer if factors is None else initialize
 
 
 def per_leaf(initializer: Any) -> Callable[..., Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_softtree.layers.initializers import LEAF_STREAM, own_stream, per_leaf
+from keras_softtree.layers.initializers import LEAF_STREAM, own_stream, per_leaf, scaled
 from keras_softtree.layers.leaf import Leaf
 from keras_softtree.layers.tensors import Shape, Tensor, as_rows, feature_count, with_leading_axes
 
@@ -32,6 +32,9 @@ class LinearLeaf(Leaf):
     True
     """
 
+    initial_scale: Any = None
+    """Factors for the first kernel, which a forest sets."""
+
     def __init__(
         self,
         num_leaves: int,
@@ -51,13 +54,20 @@ class LinearLeaf(Leaf):
         self.kernel = self.add_weight(
             name="kernel",
             shape=(self.num_leaves, self.units, feature_count(self, input_shape)),
-            initializer=per_leaf(own_stream(self.kernel_initializer, self.seed, LEAF_STREAM)),
+            initializer=scaled(
+                per_leaf(own_stream(self.kernel_initializer, self.seed, LEAF_STREAM)),
+                self.initial_scale,
+            ),
             regularizer=self.kernel_regularizer,
         )
         if self.use_bias:
             self.bias = self.add_weight(
                 name="bias", shape=(self.num_leaves, self.units), initializer="zeros"
             )
+
+    @property
+    def bias_or_none(self) -> Any:
+        return self.bias if self.use_bias else None
 
     def call(self, inputs: Tensor) -> Tensor:
         kernel = ops.reshape(self.kernel, (self.num_leaves * self.units, -1))

@@ -15,18 +15,25 @@ def weights_gb(count: int) -> float:
 
 
 def check_memory(
-    shape: TreeShape, features: int, outputs: int, linear: bool, rows: int, limit_gb: float
+    shape: TreeShape,
+    trees: int,
+    features: int,
+    outputs: int,
+    linear: bool,
+    rows: int,
+    limit_gb: float,
 ) -> None:
     """Refuse a tree whose weights, and activations for a batch of `rows`, would pass the limit."""
     leaf_values = shape.num_leaves * outputs
     weights = shape.num_gates * (features + 1) + leaf_values * (features + 1 if linear else 1)
     activations = rows * (3 * shape.num_gates + (leaf_values if linear else 0))
-    stored_gb = weights_gb(weights)
-    activations_gb = activations * _ACTIVATION_COPIES * _BYTES / 1e9
+    stored_gb = weights_gb(trees * weights)
+    activations_gb = trees * activations * _ACTIVATION_COPIES * _BYTES / 1e9
     if stored_gb + activations_gb > limit_gb:
         batch = f" and {activations_gb:.3g} GB for a batch of {rows:,} rows" if rows else ""
+        what = "a tree" if trees == 1 else f"{trees:,} trees"
         raise InputError(
-            f"Training a tree of depth {shape.depth} with {features:,} inputs and {outputs:,} "
+            f"Training {what} of depth {shape.depth} with {features:,} inputs and {outputs:,} "
             f"outputs needs about {stored_gb:.3g} GB for its weights{batch}, past the memory "
             f"limit of {limit_gb:g} GB. Use a smaller tree or batch, or raise `memory_limit_gb`."
         )

@@ -8,16 +8,25 @@ from typing import Any, NamedTuple
 from keras_softtree.layers.tensors import Tensor
 
 
-class TreeCall(NamedTuple):
-    """One call of a tree. `probabilities` and `leaves` are None under hard routing."""
+class Mixture(NamedTuple):
+    """What a tree mixes. The parts are there in training."""
 
+    value: Tensor
+    """`(rows, outputs)`, before any softmax."""
+    probabilities: Tensor = None
+    """`(rows, leaves)`."""
+    leaves: Tensor = None
+    """`(rows, leaves, outputs)`, with one row that stands for all if the leaves are constant."""
+    members: tuple[Tensor, Tensor] | None = None
+    """In a forest, each tree's share `(rows, trees)` and value `(rows, trees, outputs)`."""
+
+
+class TreeCall(NamedTuple):
     tree: Any
     inputs: Tensor
-    probabilities: Tensor
-    """`(rows, leaves)`."""
-    leaves: Tensor
-    """`(rows, leaves, outputs)`, with one row that stands for all if the leaves are constant."""
     outputs: Tensor
+    one_path: bool
+    mixture: Mixture | None = None
 
 
 # A context variable, because each replica of a `tf.distribute` strategy runs in its own thread.

@@ -9,13 +9,14 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError, check_choice, check_integer, check_number
+from keras_softtree.layers import by_node
 from keras_softtree.layers.constant_leaf import ConstantLeaf
 from keras_softtree.layers.gate import DropConnectGate
 from keras_softtree.layers.initializers import ClassPerLeaf
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.memory import DEFAULT_LIMIT_GB, check_memory
 from keras_softtree.layers.mixing import path_probabilities, weighted_sum
-from keras_softtree.layers.observing import TreeCall, report
+from keras_softtree.layers.observing import Mixture, TreeCall, report
 from keras_softtree.layers.tensors import (
     Shape,
     Tensor,
@@ -61,6 +62,8 @@ class SoftTree(keras.Layer):
     (None, 2)
     """
 
+    num_trees = 1
+
     def __init__(
         self,
         *,
@@ -94,7 +97,7 @@ class SoftTree(keras.Layer):
         self.supports_masking = True
 
         self.gates = DropConnectGate(
-            self.shape.num_gates,
+            self.shape.num_gates * self.num_trees,
             keep_probability,
             drop_mode,
             temperature=temperature,
@@ -104,12 +107,10 @@ class SoftTree(keras.Layer):
             dtype=self.dtype_policy,
             name="gates",
         )
-        if leaf_initializer is None and self.num_classes and not linear_leaves:
-            leaf_initializer = ClassPerLeaf()
         self.leaves = (LinearLeaf if linear_leaves else ConstantLeaf)(
-            self.shape.num_leaves,
+            self.shape.num_leaves * self.num_trees,
             self.num_classes or self.units,
-            kernel_initializer=leaf_initializer,
+            kernel_initializer=leaf_initializer or self._default_leaf_initializer(),
             kernel_regularizer=leaf_regularizer,
             seed=seed,
             dtype=self.dtype_policy,
@@ -135,7 +136,7 @@ class SoftTree(keras.Layer):
     def check_memory(self, features: int, rows: int) -> None:
         """Raise `InputError` if training on batches of `rows` would pass `memory_limit_gb`."""
         outputs, limit = self.leaves.units, self.memory_limit_gb
-        check_memory(self.shape, features, outputs, self.linear_leaves, rows, limit)
+        check_memory(self.shape, self.num_trees, features, outputs, self.linear_leaves, rows, limit)
 
     def call(self, inputs: Tensor, training: bool | None = False, view: str = "outputs") -> Tensor:
         """Return the outputs. The methods below ask for their other views through `view`."""
@@ -145,7 +146,7 @@ class SoftTree(keras.Layer):
             return self._outputs(inputs, rows, training)
         if view == "leaf_probabilities":
             return with_leading_axes(self._probabilities(rows, training=False), inputs)
-        leaf = walk(rows, self.gates, self.shape)
+        leaf = self._leaf(rows)
         if view == "leaf_index":
             return with_leading_axes(leaf, inputs)
         paths = np.pad(
@@ -169,28 +170,48 @@ class SoftTree(keras.Layer):
         return self(inputs, view="leaf_index")
 
     def _outputs(self, inputs: Tensor, rows: Tensor, training: bool | None) -> Tensor:
-        probabilities = leaves = None
-        if self.routing == "hard" and not training:
-            leaf = walk(rows, self.gates, self.shape)
-            mixture = full_precision(self.leaves.pick(rows, leaf))
-        else:
-            if training and all(isinstance(size, int) for size in inputs.shape):
-                self.check_memory(inputs.shape[-1], math.prod(inputs.shape[:-1]))
-            probabilities = self._probabilities(rows, training)
-            if self.linear_leaves:
-                leaves = self.leaves(rows)
-                mixture = weighted_sum(probabilities, leaves)
-            else:
-                kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
-                leaves = ops.expand_dims(kernel, 0)
-                mixture = ops.matmul(probabilities, kernel)
-        outputs = with_leading_axes(mixture, inputs)
+        if training and all(isinstance(size, int) for size in inputs.shape):
+            self.check_memory(inputs.shape[-1], math.prod(inputs.shape[:-1]))
+        mixture = self._mixture(rows, training)
+        outputs = with_leading_axes(mixture.value, inputs)
         if self.num_classes:
             outputs = keras.activations.softmax(outputs)
         else:
             outputs = ops.cast(outputs, self.compute_dtype)
-        report(TreeCall(self, inputs, probabilities, leaves, outputs))
+        report(TreeCall(self, inputs, outputs, self.routing == "hard" and not training, mixture))
         return outputs
+
+    def _mixture(self, rows: Tensor, training: bool | None) -> Mixture:
+        if training and self.shape.is_complete:
+            return self._mixture_by_node(rows)
+        if self.routing == "hard" and not training:
+            return Mixture(full_precision(self.leaves.pick(rows, self._leaf(rows))))
+        probabilities = self._probabilities(rows, training)
+        if self.linear_leaves:
+            leaves = self.leaves(rows)
+            return Mixture(weighted_sum(probabilities, leaves), probabilities, leaves)
+        kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
+        return Mixture(ops.matmul(probabilities, kernel), probabilities, kernel[None])
+
+    def _mixture_by_node(self, rows: Tensor) -> Mixture:
+        reached = by_node.trainable_reach(by_node.gate_logits(rows, *self.gates.weights_for(True)))
+        if self.linear_leaves:
+            leaves = by_node.linear_leaves(rows, self.leaves.kernel, self.leaves.bias_or_none)
+            value = ops.sum(ops.expand_dims(reached, 1) * leaves, axis=0)
+            leaves = ops.transpose(leaves, (2, 0, 1))
+        else:
+            kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
+            value, leaves = by_node.mix_constants(reached, kernel), kernel[None]
+        return Mixture(ops.transpose(value), ops.transpose(reached), leaves)
+
+    def _leaf(self, rows: Tensor) -> Tensor:
+        return walk(rows, self.gates, self.shape)
+
+    def _default_leaf_initializer(self) -> Any:
+        return ClassPerLeaf() if self.num_classes and not self.linear_leaves else None
+
+    def _view_axes(self) -> list[int]:
+        return []
 
     def _probabilities(self, rows: Tensor, training: bool | None) -> Tensor:
         logits = full_precision(self.gates(rows, training=training, logits=True))
@@ -206,9 +227,12 @@ class SoftTree(keras.Layer):
         output_dtype = self.variable_dtype if self.num_classes else self.compute_dtype
         axes, dtype = {
             "outputs": ([self.leaves.units], output_dtype),
-            "leaf_probabilities": ([self.shape.num_leaves], self.variable_dtype),
-            "decision_path": ([self.depth + 1], "int32"),
-            "leaf_index": ([], "int32"),
+            "leaf_probabilities": (
+                [*self._view_axes(), self.shape.num_leaves],
+                self.variable_dtype,
+            ),
+            "decision_path": ([*self._view_axes(), self.depth + 1], "int32"),
+            "leaf_index": (self._view_axes(), "int32"),
         }[view]
         return keras.KerasTensor((*inputs.shape[:-1], *axes), dtype)
 

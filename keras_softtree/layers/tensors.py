@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError
@@ -41,3 +42,8 @@ def full_precision(tensor: Tensor) -> Tensor:
     """Widen half precision to float32, and leave wider types alone."""
     is_half = keras.backend.standardize_dtype(tensor.dtype) in ("float16", "bfloat16")
     return ops.cast(tensor, "float32") if is_half else tensor
+
+
+def is_present(values: Tensor) -> Tensor:
+    """Where float32 values are not NaN. `isnan` is no TFLite builtin, but NaN fails comparisons."""
+    return ops.greater_equal(values, float(np.finfo("float32").min))

@@ -2,14 +2,14 @@
 
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 from keras_softtree.errors import InputError, check_number
-from keras_softtree.layers import SoftTree
-from keras_softtree.layers.finding import head_tree
+from keras_softtree.layers import SoftForest, SoftTree
+from keras_softtree.layers.finding import find_trees, head_tree
 from keras_softtree.layers.observing import TreeCall, observe_trees
 from keras_softtree.layers.tensors import Tensor, as_rows
 from keras_softtree.readable import terms
@@ -18,15 +18,24 @@ from keras_softtree.readable import terms
 _pending: ContextVar[TreeCall | None] = ContextVar("pending_tree_call", default=None)
 
 
-def default_weights(classes: int | None, linear_leaves: bool, leaves: int) -> tuple[float, float]:
-    """The weights of the information gain and of the path loss."""
+class Weights(NamedTuple):
+    information_gain: float = 0.0
+    path_loss: float = 0.0
+    tree_loss: float = 0.0
+
+
+FOREST_WEIGHTS = Weights(tree_loss=9.0)
+
+
+def tree_weights(classes: int | None, linear_leaves: bool, leaves: int) -> Weights:
+    """The default weights of the terms, for a single tree."""
     if classes is None:  # Weak, so that linear leaves keep the variance that they can explain.
-        return 0.05, 2.0
+        return Weights(0.05, 2.0)
     if linear_leaves:
-        return 2.0, 2.0
+        return Weights(2.0, 2.0)
     # Constant leaves need their gates to stay soft while the classes are parted, and the path
     # loss hardens them early. With too few leaves, only a mixture can name every class.
-    return (0.5, 0.0) if leaves >= classes else (0.0, 0.0)
+    return Weights(0.5 if leaves >= classes else 0.0)
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -44,6 +53,9 @@ class Readable(keras.Model):
             regression.
         path_loss: Weight of each leaf's own loss. It makes one path as good as the mixture. By
             default 2, or 0 for constant leaves that classify.
+        tree_loss: For a `SoftForest`, the weight of each tree's own loss, 9 by default. It keeps
+            the trees from making up for each other's errors, which overfits. A forest has no
+            information gain or leaf balance, and by default no path loss.
         leaf_balance: Weight of a penalty on uneven use of the leaves.
         teacher: A model to imitate, which takes the same inputs. It is not trained.
         distillation: Weight of the divergence from the teacher.
@@ -59,6 +71,7 @@ class Readable(keras.Model):
         *,
         information_gain: float | None = None,
         path_loss: float | None = None,
+        tree_loss: float | None = None,
         leaf_balance: float = 0.0,
         teacher: keras.Model | None = None,
         distillation: float = 1.0,
@@ -66,13 +79,11 @@ class Readable(keras.Model):
     ) -> None:
         super().__init__(name=f"readable_{model.name}", autocast=False)
         self.model = model
-        if information_gain is None or path_loss is None:
-            tree = head_tree(model)
-            usual = default_weights(tree.num_classes, tree.linear_leaves, tree.shape.num_leaves)
-            information_gain = usual[0] if information_gain is None else information_gain
-            path_loss = usual[1] if path_loss is None else path_loss
-        self.information_gain = check_number("information_gain", information_gain, 0)
-        self.path_loss = check_number("path_loss", path_loss, 0)
+        asked = (information_gain, path_loss, tree_loss)
+        self.information_gain, self.path_loss, self.tree_loss = (
+            check_number(name, usual if weight is None else weight, 0)
+            for name, weight, usual in zip(Weights._fields, asked, _usual(model), strict=True)
+        )
         self.leaf_balance = check_number("leaf_balance", leaf_balance, 0)
         self.distillation = check_number("distillation", distillation, 0)
         self.distillation_temperature = check_number(
@@ -82,8 +93,16 @@ class Readable(keras.Model):
         self._teach = None if teacher is None else partial(teacher, training=False)
         self._row_mean = _RowMean(name="row_mean", dtype="float32")
         self.table = None
-        if information_gain or path_loss or leaf_balance:
-            tree = head_tree(model)
+        self._adds_terms = any(
+            [self.information_gain, self.path_loss, self.tree_loss, leaf_balance]
+        )
+        tree: Any = head_tree(model) if self._adds_terms else None
+        if isinstance(tree, SoftForest):
+            if self.information_gain or leaf_balance:
+                raise InputError("Information gain and leaf balance are for a tree, not a forest.")
+        elif self.tree_loss:
+            raise InputError("`tree_loss` is for a forest, not a single tree.")
+        elif self._adds_terms:
             self.table = self.add_weight(
                 name="leaf_table",
                 shape=(tree.shape.num_leaves, tree.leaves.units + 1),
@@ -101,7 +120,7 @@ class Readable(keras.Model):
     def call(self, inputs: Any, training: bool | None = False) -> Any:
         with observe_trees() as calls:
             outputs = self.model(inputs, training=training)
-        if training and self.table is not None:
+        if training and self._adds_terms:
             if not calls or outputs is not calls[-1].outputs:
                 raise InputError("Readable needs a model whose one output is that of a SoftTree.")
             _pending.set(calls[-1])
@@ -132,7 +151,9 @@ class Readable(keras.Model):
         return loss + self._row_mean(weights, sum(added) * weights)
 
     def _tree_terms(self, call: TreeCall, targets: Tensor, weights: Tensor) -> list[Tensor]:
-        tree, reach = call.tree, ops.cast(call.probabilities, "float32")
+        assert call.mixture is not None
+        tree, mixture = call.tree, call.mixture
+        reach = ops.cast(mixture.probabilities, "float32")
         classes = tree.num_classes is not None
         gain, added = self.information_gain, []
         if gain or self.leaf_balance:
@@ -149,8 +170,11 @@ class Readable(keras.Model):
                     self.leaf_balance * terms.imbalance(reach, table, tree.shape, tree.depth)
                 )
         if self.path_loss:
-            leaves = ops.cast(call.leaves, "float32")
+            leaves = ops.cast(mixture.leaves, "float32")
             added.append(self.path_loss * terms.path_loss(reach, targets, leaves, classes))
+        if self.tree_loss and mixture.members is not None:
+            shares, members = (ops.cast(part, "float32") for part in mixture.members)
+            added.append(self.tree_loss * terms.path_loss(shares, targets, members, classes))
         return added
 
     def _updated_table(self, batch_table: Tensor) -> Tensor:
@@ -193,6 +217,7 @@ class Readable(keras.Model):
             "model": keras.saving.serialize_keras_object(self.model),
             "information_gain": self.information_gain,
             "path_loss": self.path_loss,
+            "tree_loss": self.tree_loss,
             "leaf_balance": self.leaf_balance,
         }
 
@@ -221,6 +246,14 @@ class _RowMean(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return y_pred
+
+
+def _usual(model: keras.Model) -> Weights:
+    if not (trees := find_trees(model)):
+        return Weights(2.0, 2.0)  # Unless they are turned off, the missing tree is then named.
+    if isinstance(tree := trees[-1], SoftForest):
+        return FOREST_WEIGHTS
+    return tree_weights(tree.num_classes, tree.linear_leaves, tree.shape.num_leaves)
 
 
 def _row_weights(sample_weight: Tensor, outputs: Tensor) -> Tensor:

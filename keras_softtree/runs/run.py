@@ -10,10 +10,11 @@ from typing import Any
 
 import keras
 
+from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORD = "run.json"
 MODEL = "model.keras"
@@ -67,7 +68,7 @@ class Run:
         path: The folder.
         record: The content of `run.json`.
         settings: Every setting, with the recipe's choices filled in.
-        schema: The input shape and class names.
+        schema: The input shape or columns, and the class names.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -88,13 +89,14 @@ class Run:
 
     @cached_property
     def model(self) -> keras.Model:
+        """It takes raw inputs: for a table, a dictionary of columns."""
         if not self.finished:
             raise InputError(
                 f"The run {self.path} has no {MODEL}: it has not finished. If it was stopped, "
                 "train again with --resume."
             )
         model = load_keras_file(self.path / MODEL)
-        shapes = (tuple(model.input_shape[1:]), model.output_shape[-1])
+        shapes = (tuple(behind_columns(model).input_shape[1:]), model.output_shape[-1])
         if shapes != (self.schema.input_shape, self.schema.outputs):
             raise InputError(f"{self.path / MODEL} is not the model that {RECORD} describes.")
         return model

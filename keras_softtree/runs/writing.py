@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from keras_softtree import files
-from keras_softtree.data import Dataset
+from keras_softtree.data import Dataset, Schema
 from keras_softtree.errors import InputError
 from keras_softtree.runs import run
 from keras_softtree.runs.run import Run
@@ -22,12 +22,12 @@ from keras_softtree.runs.run import Run
 LOCK = ".lock"
 
 
-def describe(dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
+def describe(dataset: Dataset, schema: Schema, settings: dict[str, Any]) -> dict[str, Any]:
     """The content of `run.json`."""
     return {
         "format_version": run.FORMAT_VERSION,
         "settings": settings,
-        "schema": asdict(dataset.schema),
+        "schema": asdict(schema),
         "data": {"source": dataset.source, "fingerprint": dataset.fingerprint},
         "versions": {
             "python": platform.python_version(),
@@ -73,9 +73,9 @@ def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> 
             f"({stored['data']['source']})."
         )
     changed = [
-        f"{name} was {stored['settings'].get(name)!r} and is now {value!r}"
+        f"{name} was {stored['settings'][name]!r} and is now {value!r}"
         for name, value in wanted["settings"].items()
-        if stored["settings"].get(name) != value and name != "memory_limit_gb"
+        if stored["settings"].get(name, value) != value and name != "memory_limit_gb"
     ]
     if changed:
         raise InputError(f"Cannot resume {folder} with other settings: {'; '.join(changed)}.")

@@ -29,15 +29,21 @@ _LABELS = {
 }
 
 
-def score(predictor: Predictor, split: Split) -> dict[str, Any]:
+def score(predictor: Predictor, split: Split, *, brier: bool = False) -> dict[str, Any]:
     """The figures that `softtree evaluate` prints. `docs/command-line.md` defines them."""
     classes = predictor.schema.class_names is not None
     totals: dict[str, float] = defaultdict(float)
-    leaves = []
+    weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
+    leaves, done = [], 0
     for inputs, targets in split.batches():
         answers = predictor(inputs)
-        for name, values in (_class_rows if classes else _value_rows)(answers, targets).items():
-            totals[name] += float(values.sum(dtype=np.float64))
+        rows = (_class_rows if classes else _value_rows)(answers, targets)
+        if brier and classes:
+            one_hot = targets[:, None] == np.arange(answers.outputs.shape[1])
+            rows["brier"] = np.square(answers.outputs - one_hot).sum(axis=1)
+        for name, values in rows.items():
+            totals[name] += float((values * weights[done : done + len(inputs)]).sum())
+        done += len(inputs)
         if answers.leaf is not None:
             leaves.append(answers.leaf)
 

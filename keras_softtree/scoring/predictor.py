@@ -6,8 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
+from keras_softtree.layers import ClassicTrees, SoftForest
 from keras_softtree.layers.finding import find_trees, routed
 from keras_softtree.layers.observing import observe_trees
 
@@ -18,7 +20,7 @@ class Answers(NamedTuple):
     outputs: np.ndarray
     """`(rows, outputs)` probabilities or values."""
     leaf: np.ndarray | None = None
-    """The leaf that each row reaches, if there is a tree."""
+    """The leaf that each row reaches, if there is a single tree."""
     one_path: np.ndarray | None = None
     """The outputs under hard routing, if both routings can be had."""
     mixture: np.ndarray | None = None
@@ -45,15 +47,17 @@ class KerasPredictor:
     def __init__(self, model: keras.Model, schema: Schema, routing: str | None = None) -> None:
         require_tensorflow()
         self.schema = schema
+        model = behind_columns(model) if schema.columns else model
 
         def answer(inputs: Any) -> dict[str, Any]:
             with routed(model, routing), observe_trees() as calls:
                 answers = {"outputs": model(inputs, training=False)}
             if calls and len(calls[-1].inputs.shape) == 2:
                 head = calls[-1]
-                answers["leaf"] = head.tree.leaf_index(head.inputs)
-                if head.outputs is answers["outputs"]:
-                    hard = head.probabilities is None
+                if not isinstance(head.tree, SoftForest):
+                    answers["leaf"] = head.tree.leaf_index(head.inputs)
+                if head.outputs is answers["outputs"] and not isinstance(head.tree, ClassicTrees):
+                    hard = head.one_path
                     with routed(head.tree, "soft" if hard else "hard"):
                         answers["mixture" if hard else "one_path"] = head.tree(head.inputs)
                     answers["one_path" if hard else "mixture"] = head.outputs
@@ -61,7 +65,7 @@ class KerasPredictor:
 
         spec = tf.TensorSpec((None, *schema.input_shape))
         self._answer = tf.function(answer, autograph=False).get_concrete_function(spec)
-        sizes = [tree.shape.num_leaves * tree.leaves.units for tree in find_trees(model)]
+        sizes = [tree.leaves.num_leaves * tree.leaves.units for tree in find_trees(model)]
         self._rows_per_call = max(1, _LEAF_VALUES_PER_CALL // max(sizes, default=1))
 
     def __call__(self, inputs: np.ndarray) -> Answers:

@@ -3,18 +3,19 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import keras
 import keras_tuner
 
-from keras_softtree.data import Dataset, Split
+from keras_softtree.columns import with_columns
+from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.search.space import choose, make_space
-from keras_softtree.training import Settings, building, choose_devices, recipes, train
-from keras_softtree.training.train import load_for, split_for_validation
+from keras_softtree.training import Settings, choose_devices, recipes, train
+from keras_softtree.training.classic import Grower
+from keras_softtree.training.train import load_for, prepare, split_for_validation
 
 
 class SoftTreeHyperModel(keras_tuner.HyperModel):
@@ -38,12 +39,11 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
     ) -> None:
         super().__init__()
         self.settings = settings or Settings()
-        self._replicas = choose_devices(self.settings.replicas).replicas
+        self._devices = choose_devices(self.settings.replicas)
         self.dataset = data if isinstance(data, Dataset) else load_for(data, self.settings)
         self.space = make_space(space, self.settings, len(self.dataset.schema.input_shape) == 3)
-        self._rows: Split
-        self._rows, validation = split_for_validation(self.dataset, self.resolve(self.settings))
-        if not validation:
+        self.data = split_for_validation(self.dataset, self.resolve(self.settings))
+        if not self.data.validation:
             raise InputError("A search is ranked on validation rows, and there are none.")
 
     def settings_for(self, hp: keras_tuner.HyperParameters) -> Settings:
@@ -51,11 +51,13 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         return replace(self.settings, **choose(hp, self.space))
 
     def resolve(self, settings: Settings) -> Settings:
-        return recipes.resolve(settings, self.dataset, self._replicas)
+        return recipes.resolve(settings, self.dataset, self._devices.replicas)
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        settings = self.resolve(self.settings_for(hp))
-        return building.build_model(settings, self.dataset.schema, self._statistics)
+        job = prepare(self.dataset, self.settings_for(hp), self._devices)
+        # Classic trees have no shape until they are grown.
+        model = job.grow() if isinstance(job, Grower) else job.model()
+        return with_columns(model, job.data.schema.columns)
 
     def fit(
         self,
@@ -83,7 +85,7 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             model.set_weights(run.model.get_weights())
             figures = run.metrics["validation"]
         logs = {f"val_{name}": value for name, value in figures.items() if name != "rows"}
-        if settings.regression:
+        if "rmse" in figures:
             logs["val_loss"] = figures["rmse"] ** 2
         else:
             logs["val_loss"] = figures["cross_entropy"]
@@ -94,7 +96,3 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         listeners.on_epoch_end(0, dict(logs))
         listeners.on_train_end()
         return logs
-
-    @cached_property
-    def _statistics(self) -> Any:
-        return building.input_statistics(self._rows)

@@ -20,9 +20,9 @@ from keras_softtree.search.hypermodel import SoftTreeHyperModel
 from keras_softtree.search.space import Space
 from keras_softtree.search.tuner import METHODS, ask_oracle
 from keras_softtree.search.workers import run_workers
-from keras_softtree.training import Settings
+from keras_softtree.training import Settings, recipes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "search.json"
 DEFAULT_TRIALS = 12
 
@@ -91,10 +91,12 @@ def tune(
         writing.check_destination(folder, RECORD, resume, ", or use --resume")
 
     model = SoftTreeHyperModel(data, settings, space)
+    if method == "hyperband" and settings.classic:
+        raise InputError(f"Hyperband shares out epochs, and the head '{settings.head}' has none.")
     if method == "hyperband" and "epochs" in model.space:
         raise InputError("Hyperband chooses the epochs itself. Set the most with --epochs.")
     record = {
-        **writing.describe(model.dataset, settings.to_json()),
+        **writing.describe(model.dataset, model.data.schema, settings.to_json()),
         "format_version": FORMAT_VERSION,
         "space": model.space,
         "method": method,
@@ -102,14 +104,14 @@ def tune(
     }
     if role == "worker":
         _wait_for_chief(folder)
-        _check_same(folder, record)
+        _check_same(folder, record, model)
         ask_oracle(folder, model, method, max_trials)
         return None
 
     with writing.locked(folder):
         writing.check_destination(folder, RECORD, resume, ", or use --resume")
         if (folder / RECORD).exists():
-            _check_same(folder, record)
+            _check_same(folder, record, model)
         files.write_json(folder / RECORD, record)
         axes = "; ".join(f"{k} in {', '.join(map(str, v))}" for k, v in model.space.items())
         note(f"{method.capitalize()} search of {axes}.")
@@ -152,9 +154,14 @@ def _wait_for_chief(folder: Path) -> None:
         time.sleep(0.5)
 
 
-def _check_same(folder: Path, wanted: dict[str, Any]) -> None:
+def _check_same(folder: Path, wanted: dict[str, Any], model: SoftTreeHyperModel) -> None:
     stored = Search(folder).record
-    writing.check_same(folder, stored, wanted)
+    spelled_out = {**wanted["settings"]}
+    defaults = recipes.with_head_defaults(model.settings, model.dataset.schema)
+    for name in ("task", "depth", "leaves"):  # Format 1 never left these open.
+        if stored["settings"].get(name) is not None:
+            spelled_out[name] = getattr(defaults, name)
+    writing.check_same(folder, stored, {**wanted, "settings": spelled_out})
     for key in ("space", "method"):
         if repr(stored[key]) != repr(wanted[key]):
             raise InputError(
@@ -170,6 +177,6 @@ def _write_results(folder: Path, model: SoftTreeHyperModel) -> None:
     axes = [name for name, values in model.space.items() if len(values) > 1]
     if "epochs" in rows[0] and "epochs" not in model.space:
         axes.append("epochs")
-    label = "Validation RMSE" if model.settings.regression else "Validation error, %"
+    label = "Validation error, %" if model.data.schema.class_names else "Validation RMSE"
     results.draw_scores(folder, rows, axes, label)
-    results.write_best(folder, rows[0]["trial"], model.dataset.test)
+    results.write_best(folder, rows[0]["trial"], model.data.test)

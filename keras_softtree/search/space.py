@@ -19,11 +19,18 @@ USUAL_VALUES: Space = {
     "drop_mode": ["dropconnect", "dropout"],
     "l2": [0.0, 1e-5, 1e-4, 1e-3],
     "learning_rate": [1e-3, 3e-3, 1e-2],
+    "num_trees": [16, 32, 64, 128],
+    "feature_fraction": [0.25, 0.5, 1.0],
+    "row_fraction": [0.5, 0.75, 1.0],
+    "min_leaf_rows": [1, 5, 20],
 }
-DEFAULT_AXES = ("depth", "z_dim", "keep_probability")
+DEFAULT_AXES = ("depth", "z_dim", "keep_probability", "feature_fraction")
 
 # These decide the rows, so trials that differed in them could not be ranked together.
-_SHARED = ("task", "image_size", "validation_fraction", "seed", "recipe", "replicas", "teacher")
+_SHARED = (
+    *("task", "target", "categorical", "ignore", "image_size", "validation_fraction"),
+    *("seed", "recipe", "replicas", "teacher"),
+)
 AXES = tuple(field.name for field in fields(Settings) if field.name not in _SHARED)
 
 
@@ -32,9 +39,13 @@ def make_space(changes: Mapping[str, Any] | None, settings: Settings, images: bo
 
     A change is a list of values, one fixed value, or None for the axis's usual values.
     """
-    no_backbone = settings.backbone == "none" or (settings.backbone is None and not images)
-    applies = {"z_dim": not no_backbone, "depth": settings.head == "tree"}
-    applies["keep_probability"] = applies["depth"]
+    raw = not images or settings.classic or settings.soften
+    applies = {
+        "z_dim": settings.backbone != "none" and not (settings.backbone is None and raw),
+        "depth": settings.head not in ("mlp", "random-forest"),
+        "keep_probability": settings.head == "tree",
+        "feature_fraction": settings.head in ("forest", "random-forest", "xgboost"),
+    }
     untouched = [
         name for name in DEFAULT_AXES if getattr(settings, name) == getattr(Settings, name)
     ]

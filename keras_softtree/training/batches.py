@@ -58,7 +58,12 @@ class Batches:
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._settings.seed, _ORDER_STREAM, epoch])
         shape = (self.steps_per_epoch, self._settings.batch_size)
-        return np.resize(random.permutation(len(self._split)), shape)
+        rows, weights = random.permutation(len(self._split)), self._split.weights
+        if weights is not None:  # Each row comes up as often as it weighs, to within one.
+            edges = np.cumsum(weights[rows]) * (len(rows) / weights.sum())
+            marks = random.permutation(len(rows)) + random.random()
+            rows = rows[np.searchsorted(edges[:-1], marks, side="right")]
+        return np.resize(rows, shape)
 
 
 def augment(images: np.ndarray, draws: np.ndarray, shift: int, flip: bool) -> np.ndarray:

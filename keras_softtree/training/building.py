@@ -2,18 +2,19 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from keras_softtree.columns import behind_columns, columns_of
 from keras_softtree.data import Schema, Split
 from keras_softtree.errors import InputError
-from keras_softtree.layers import SoftTree
+from keras_softtree.layers import SoftForest, SoftTree, TableFeatures
 from keras_softtree.layers.finding import all_layers, head_tree
 from keras_softtree.layers.memory import weights_gb
 from keras_softtree.layers.tensors import Tensor
@@ -21,9 +22,12 @@ from keras_softtree.models import assemble, conv_backbone, mlp_head, wide_resnet
 from keras_softtree.models.backbones import project
 from keras_softtree.runs import Run, load_keras_file
 from keras_softtree.training import recipes
+from keras_softtree.training.features import fit_features
 from keras_softtree.training.settings import BACKBONES, Settings
+from keras_softtree.trees import TreeShape
 
 _STATISTICS_ROWS = 20_000
+_FOREST_SETTINGS = ("num_trees", "feature_fraction", "row_fraction")
 
 
 def input_statistics(split: Split) -> tuple[np.ndarray, np.ndarray]:
@@ -38,22 +42,40 @@ def input_statistics(split: Split) -> tuple[np.ndarray, np.ndarray]:
     return first[0] + shift, np.maximum(squares / len(sample) - shift**2, 0)
 
 
+class Fitted(NamedTuple):
+    """What a model takes from its training rows before the first step."""
+
+    preprocessing: Callable[[], keras.Layer]
+    start: SoftTree | None = None
+    """The softened CART whose shape and weights the head starts with."""
+
+
+def fit_inputs(settings: Settings, schema: Schema, rows: Split) -> Fitted:
+    if schema.columns is not None:
+        style = "raw" if settings.classic else "binned" if settings.head == "forest" else "scaled"
+        return Fitted(partial(TableFeatures, fit_features(rows, schema, style), name="features"))
+    if settings.classic:
+        return Fitted(keras.layers.Flatten)
+    return Fitted(partial(recipes.input_scaling, settings, schema, *input_statistics(rows)))
+
+
 def build_model(
     settings: Settings,
     schema: Schema,
-    statistics: tuple[np.ndarray, np.ndarray],
+    fitted: Fitted,
     *,
     policy: str = "float32",
     synchronized: bool = False,
 ) -> keras.Model:
-    """Build the model that resolved settings describe. It takes raw inputs."""
+    """Build the model that resolved settings describe. It takes raw inputs, or a table's codes."""
     with _dtype_policy(policy):
+        stages: list[Any]
         if settings.backbone in BACKBONES:
-            scaling = recipes.input_scaling(settings, schema, *statistics)
-            stages = [scaling, partial(_backbone, settings, synchronized)]
+            stages = [fitted.preprocessing(), partial(_backbone, settings, synchronized)]
         else:
             stages = [partial(_own_backbone, settings, synchronized)]
-        return assemble(schema.input_shape, [*stages, partial(_head, settings, schema)])
+        head = partial(_head, settings, schema, fitted.start)
+        return assemble(schema.input_shape, [*stages, head])
 
 
 def own_model(model: str | keras.Model) -> keras.Model:
@@ -84,7 +106,10 @@ def build_teacher(
     is_run = isinstance(settings.teacher, str) and Path(settings.teacher).is_dir()
     if is_run and Run(settings.teacher).schema != schema:
         raise InputError(f"The teacher {settings.teacher} has other inputs or classes than DATA.")
-    outputs = _call_own(own_model(settings.teacher), inputs := keras.Input(schema.input_shape))
+    teacher = own_model(settings.teacher)
+    if columns_of(teacher) != schema.columns:
+        raise InputError("The teacher has other columns or categories than DATA.")
+    outputs = _call_own(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
     if tuple(outputs.shape[1:]) != (schema.outputs,):
         raise InputError(
             f"The teacher's outputs have shape {outputs.shape[1:]}, not ({schema.outputs},)."
@@ -166,23 +191,31 @@ def _call_own(model: keras.Model, inputs: Tensor) -> Tensor:
     return outputs
 
 
-def _head(settings: Settings, schema: Schema, features: Tensor) -> Tensor:
+def _head(settings: Settings, schema: Schema, start: SoftTree | None, features: Tensor) -> Tensor:
     if settings.head == "mlp":
         softmax = not settings.regression
         return mlp_head(features, settings.hidden_units, schema.outputs, softmax=softmax)
     penalised = settings.l1 or settings.l2
-    tree = SoftTree(
-        depth=settings.depth,
+    shape = TreeShape.complete(settings.depth) if start is None else start.shape
+    forest = {name: getattr(settings, name) for name in _FOREST_SETTINGS}
+    kind = partial(SoftForest, **forest) if settings.head == "forest" else SoftTree
+    tree = kind(
+        depth=shape.depth,
+        leaf_nodes=None if shape.is_complete else shape.leaf_nodes,
         linear_leaves=settings.leaves == "linear",
         num_classes=None if settings.regression else schema.outputs,
         units=schema.outputs if settings.regression else None,
-        leaf_bias=settings.regression or settings.recipe != "paper",
+        leaf_bias=settings.regression or settings.recipe != "paper" or settings.soften,
         keep_probability=settings.keep_probability,
         drop_mode=settings.drop_mode,
         temperature=settings.temperature,
         gate_regularizer=keras.regularizers.L1L2(settings.l1, settings.l2) if penalised else None,
         memory_limit_gb=settings.memory_limit_gb,
-        name="tree",
+        name=settings.head,
     )
     tree.check_memory(features.shape[-1], settings.batch_size // settings.replicas)
-    return tree(features)
+    outputs = tree(features)
+    if start is not None:
+        tree.gates.set_weights([w * settings.temperature for w in start.gates.get_weights()])
+        tree.leaves.set_weights(start.leaves.get_weights())
+    return outputs

@@ -2,33 +2,54 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_softtree.data import Schema, Split
+from keras_softtree.data import Dataset, Schema, Split
 from keras_softtree.readable import AnnealTemperature, Readable
+from keras_softtree.scoring import KerasPredictor, score
 from keras_softtree.training import building, recipes
 from keras_softtree.training.batches import Batches
+from keras_softtree.training.classic import softened_cart
 from keras_softtree.training.devices import Devices
 from keras_softtree.training.settings import Settings
 from keras_softtree.training.sharing import SharedSteps
+
+# A shorter run would not win back the time that compiling takes.
+_FEWEST_XLA_STEPS = 400
 
 
 class Learner:
     """Takes the steps itself: `fit` neither runs on several machines nor resumes exactly."""
 
-    def __init__(self, settings: Settings, schema: Schema, split: Split, devices: Devices) -> None:
-        self.settings, self.schema, self.devices = settings, schema, devices
+    def __init__(self, settings: Settings, data: Dataset, devices: Devices) -> None:
+        schema, split = data.schema, data.train
+        self.settings, self.data, self.schema, self.devices = settings, data, schema, devices
         self.batches = Batches(split, settings)
         self.schedule = recipes.learning_rate(settings, schema, self.batches.steps_per_epoch)
         self._mean, self._spread = _target_scaling(split, schema)
 
-        build = partial(building.build_model, settings, schema, building.input_statistics(split))
+        fitted = building.fit_inputs(settings, schema, split)
+        if settings.soften:
+            targets = (
+                (split.targets - self._mean) / self._spread
+                if settings.regression
+                else split.targets
+            )
+            start = softened_cart(
+                settings, schema, replace(split, targets=targets), fitted.preprocessing()
+            )
+            fitted = fitted._replace(start=start)
+        build = partial(building.build_model, settings, schema, fitted)
         self._plain = build()
+        self._kept = build() if settings.patience else None
+        self.source = self._in_own_units(build()) if settings.soften else None
+        """A softened tree as it starts."""
         half = "mixed_float16" if devices.has_gpu else "mixed_bfloat16"
         keras.utils.set_random_seed(settings.seed)
         with devices.strategy.scope():
@@ -40,6 +61,7 @@ class Learner:
                 model,
                 information_gain=settings.information_gain,
                 path_loss=settings.path_loss,
+                tree_loss=settings.tree_loss,
                 leaf_balance=settings.leaf_balance,
                 teacher=building.build_teacher(settings, schema, self._mean, self._spread),
                 distillation=settings.distillation,
@@ -68,7 +90,8 @@ class Learner:
     @property
     def variables(self) -> list[keras.Variable]:
         """All that a step reads and changes, random states included."""
-        return [*self._trainee.variables, *self._optimizer.variables]
+        kept = self._kept.weights if self._kept else []
+        return [*self._trainee.variables, *self._optimizer.variables, *kept]
 
     def stepper(self, first_step: int) -> Callable[[], Any]:
         """A function that takes the next step, and returns its loss and mean error."""
@@ -76,18 +99,21 @@ class Learner:
         dataset = strategy.distribute_datasets_from_function(
             partial(self.batches.dataset, first_step)
         )
-        replica_step = self._replica_step
+        replica_step = self.replica_step
         if self._gains_from_xla():
             replica_step = tf.function(replica_step, jit_compile=True, autograph=False)
 
         @tf.function(autograph=False)
         def step(batches: Any) -> Any:
-            figures = strategy.run(replica_step, next(batches))
-            if self._shared:
-                self._shared.hand_down()
-            return strategy.reduce("SUM", figures, axis=None)
+            return self.finish_step(strategy.run(replica_step, next(batches)))
 
         return partial(step, iter(dataset))
+
+    def finish_step(self, figures: Any) -> Any:
+        """The part of a step that runs outside the replicas."""
+        if self._shared:
+            self._shared.hand_down()
+        return self.devices.strategy.reduce("SUM", figures, axis=None)
 
     def end_epoch(self, epoch: int) -> None:
         if self.settings.final_temperature != 1:
@@ -96,19 +122,41 @@ class Learner:
     def model(self) -> keras.Model:
         """The weights so far, in a float32 model on one device that answers in the data's units."""
         self._plain.set_weights(self._trainee.model.get_weights())
+        return self._in_own_units(self._plain)
+
+    def validate(self) -> dict[str, Any]:
+        assert self.data.validation is not None
+        self._plain = self.model()
+        return score(self._predictor, self.data.validation, brier=bool(self.settings.patience))
+
+    def keep(self) -> None:
+        """Make the weights so far the result, unless later ones are kept."""
+        assert self._kept is not None
+        self._kept.set_weights(self.model().get_weights())
+
+    def result(self) -> keras.Model:
+        return self._kept or self.model()
+
+    @cached_property
+    def _predictor(self) -> KerasPredictor:
+        return KerasPredictor(self._plain, self.schema)
+
+    def _in_own_units(self, model: keras.Model) -> keras.Model:
         if self.settings.regression:
-            building.unscale_head(self._plain, self._mean, self._spread)
-        return self._plain
+            building.unscale_head(model, self._mean, self._spread)
+        return model
 
     def _gains_from_xla(self) -> bool:
         settings = self.settings
         if settings.replicas > 1 or settings.teacher is not None:
             return False
+        if self.batches.steps < _FEWEST_XLA_STEPS:
+            return False
         # On a CPU, XLA's convolutions and random numbers are several times slower.
         random = settings.dropout > 0 or settings.keep_probability < 1
         return settings.backbone == "none" and (self.devices.has_gpu or not random)
 
-    def _replica_step(self, inputs: Any, targets: Any) -> Any:
+    def replica_step(self, inputs: Any, targets: Any) -> Any:
         settings, trainee = self.settings, self._trainee
         if settings.regression:
             wanted = (targets - self._mean) / self._spread

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_softtree.data import Split
 from keras_softtree.errors import InputError
 from keras_softtree.progress import note, progress_bar
 from keras_softtree.runs import run
-from keras_softtree.scoring import KerasPredictor, score
-from keras_softtree.training import checkpoint
+from keras_softtree.training import checkpoint, stopping
 from keras_softtree.training.checkpoint import Position
 from keras_softtree.training.history import write_history
 from keras_softtree.training.learner import Learner
@@ -27,21 +25,17 @@ _STEPS_PER_CHECK = 16
 
 
 def run_epochs(
-    learner: Learner,
-    position: Position,
-    validation: Split | None,
-    folder: Path | None,
-    tensorboard: bool,
+    learner: Learner, position: Position, folder: Path | None, tensorboard: bool = False
 ) -> None:
     """Train from `position` to the end, advancing it. With no `folder`, nothing is written."""
     per_epoch, steps = learner.batches.steps_per_epoch, learner.batches.steps
     step = learner.stepper(position.step)
-    predictor = KerasPredictor(learner.model(), learner.schema)
     began = saved = time.monotonic()
     earlier_seconds, pace_from = position.seconds, None
+    stopped = _stops_early(learner, position)
 
     with progress_bar("Training", steps, position.step) as advance:
-        while position.step < steps:
+        while position.step < steps and not stopped:
             count = min(_STEPS_PER_CHECK, per_epoch - position.step % per_epoch)
             totals = _take_steps(step, count) + position.epoch_totals
             position.step += count
@@ -50,18 +44,15 @@ def run_epochs(
             advance(count)
             pace_from = pace_from or (time.monotonic(), position.step - 1)  # After the tracing.
 
-            epoch, within = divmod(position.step, per_epoch)
+            within = position.step % per_epoch
             if within and time.monotonic() - saved < CHECKPOINT_SECONDS:
                 continue
             for variable in learner.variables:
                 _check_finite(variable.numpy(), "weights", position.step, variable.path)
             position.seconds = earlier_seconds + time.monotonic() - began
             if not within:
-                learner.end_epoch(epoch - 1)
-                learner.model()
-                figures = score(predictor, validation) if validation else {}
-                position.history.append(_history_row(learner, position, figures))
-                position.epoch_totals = [0.0, 0.0]
+                _end_epoch(learner, position)
+                stopped = _stops_early(learner, position)
                 pace = (time.monotonic() - pace_from[0]) / (position.step - pace_from[1])
                 _report(position.history[-1], steps // per_epoch, pace * (steps - position.step))
             if folder is not None:
@@ -69,6 +60,26 @@ def run_epochs(
                     write_history(folder, position.history, tensorboard)
                 checkpoint.save(folder / run.CHECKPOINT, learner.variables, position)
             saved = time.monotonic()
+
+
+def _end_epoch(learner: Learner, position: Position) -> None:
+    epoch, validation = position.step // learner.batches.steps_per_epoch, learner.data.validation
+    learner.end_epoch(epoch - 1)
+    figures = learner.validate() if validation and learner.devices.is_chief else {}
+    position.history.append(_history_row(learner, position, figures))
+    position.epoch_totals = [0.0, 0.0]
+    rows = figures.get("rows")
+    if learner.settings.patience and rows and stopping.kept_epoch(position.history, rows) == epoch:
+        learner.keep()
+
+
+def _stops_early(learner: Learner, position: Position) -> bool:
+    """Only the chief validates. The other workers stop when it disagrees with them."""
+    if not (patience := learner.settings.patience):
+        return False
+    rows, devices = len(learner.data.validation or ()), learner.devices
+    stop = devices.is_chief and stopping.should_stop(position.history, rows, patience)
+    return not devices.agree(int(stop)) or stop
 
 
 def _take_steps(step: Callable[[], Any], count: int) -> np.ndarray:

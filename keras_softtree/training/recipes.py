@@ -9,40 +9,84 @@ import numpy as np
 
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.errors import InputError
-from keras_softtree.readable.wrapper import default_weights
+from keras_softtree.readable.wrapper import FOREST_WEIGHTS, Weights, tree_weights
 from keras_softtree.training.settings import AUTO, BACKBONES, Settings
 
 _MAX_VALIDATION_ROWS = 5000
 _FEWEST_STEPS = 2000
+_TABLE_STEPS = 4000
 
 
 def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
-    """Return settings with nothing left open."""
+    """Return settings with nothing left open, but what a classic head leaves to its library."""
     schema, total = dataset.schema, len(dataset.train)
     images = len(schema.input_shape) == 3
-    if (settings.shift or settings.flip) and not images:
-        raise InputError(
-            f"Only images can be shifted or flipped. The rows have shape {schema.input_shape}."
-        )
-    if settings.label_smoothing and settings.regression:
-        raise InputError("Label smoothing is for classification, not regression.")
     uses_all = settings.recipe == "paper" and _paper_row(schema) == "many classes"
     share = 0.0 if uses_all or dataset.validation else min(0.1, _MAX_VALIDATION_ROWS / total)
     settings = _fill(
-        settings,
-        backbone="conv" if images else "none",
+        with_head_defaults(settings, schema),
+        backbone="conv" if images and not (settings.classic or settings.soften) else "none",
         validation_fraction=share,
         replicas=replicas,
     )
+    _check_fit(settings, schema)
+    if settings.classic:
+        return replace(settings, patience=0)
 
     rows = max(1, total - validation_rows(settings, total))
-    recipe = _paper if settings.recipe == "paper" else _default
-    settings = recipe(settings, schema, rows)
-    if settings.head != "tree":
+    if settings.recipe == "paper":
+        settings = _paper(settings, schema, rows)
+    else:
+        settings = _default(_tables(settings, schema, rows), schema, rows)
+    if settings.head == "mlp":
         settings = replace(settings, information_gain=0, path_loss=0, leaf_balance=0)
+    if settings.head != "forest":
+        settings = replace(settings, tree_loss=0)
     # Every batch is full and splits evenly: an uneven one is weighted wrongly across replicas.
     batch_size = math.ceil(min(settings.batch_size, rows) / replicas) * replicas
-    return replace(settings, batch_size=batch_size)
+    return _fill(
+        replace(settings, batch_size=batch_size),
+        patience=0,
+        tree_loss=0,
+        num_trees=1,
+        feature_fraction=1,
+        row_fraction=1,
+    )
+
+
+def with_head_defaults(settings: Settings, schema: Schema) -> Settings:
+    """Fill in the task, and the size and leaves that the head has by default."""
+    settings = _fill(settings, task="classification" if schema.class_names else "regression")
+    if settings.head in ("random-forest", "xgboost"):
+        return settings
+    if settings.head != "forest":
+        return _fill(settings, depth=5, leaves="linear")
+    deeper = schema.outputs > 8  # Each class needs several leaves in each tree.
+    return _fill(settings, depth=5 + deeper, leaves="constant", num_trees=32 if deeper else 64)
+
+
+def as_chosen_before(settings: Settings, stored: dict[str, Any]) -> Settings:
+    """Fill in open settings from a run's record, since the recipe may have changed since."""
+    left_open = ("backbone", "teacher", "target", "image_size", "replicas")
+    return _fill(settings, **{k: v for k, v in stored.items() if k not in left_open})
+
+
+def _check_fit(settings: Settings, schema: Schema) -> None:
+    if (settings.shift or settings.flip) and len(schema.input_shape) != 3:
+        raise InputError(
+            f"Only images can be shifted or flipped. The rows have shape {schema.input_shape}."
+        )
+    if settings.regression != (schema.class_names is None):
+        raise InputError(f"The task is {settings.task}, but the data was loaded for the other.")
+    if settings.label_smoothing and settings.regression:
+        raise InputError("Label smoothing is for classification, not regression.")
+    if settings.soften and settings.head != "tree":
+        raise InputError(f"Softening starts a soft tree from CART, not the head '{settings.head}'.")
+    if settings.backbone != "none" and (schema.columns or settings.classic or settings.soften):
+        what = "A table" if schema.columns else "A classic or softened tree"
+        raise InputError(f"{what} takes no backbone. Leave it out, or choose 'none'.")
+    if settings.classic and (settings.replicas > 1 or settings.teacher is not None):
+        raise InputError(f"The head '{settings.head}' grows on one device, and has no teacher.")
 
 
 def validation_rows(settings: Settings, total: int) -> int:
@@ -52,6 +96,25 @@ def validation_rows(settings: Settings, total: int) -> int:
 
 def _fill(settings: Settings, **choices: Any) -> Settings:
     return replace(settings, **{k: v for k, v in choices.items() if getattr(settings, k) is AUTO})
+
+
+def _tables(settings: Settings, schema: Schema, rows: int) -> Settings:
+    """What the default recipe does differently for a table. Tables are small, and overfit."""
+    if schema.columns is None:
+        return settings
+    batch_size = min(256, max(16, 2 ** round(math.log2(rows / 12))))
+    settings = _fill(settings, batch_size=batch_size)
+    per_epoch = math.ceil(rows / settings.batch_size)
+    settings = _fill(settings, epochs=max(10, min(100, math.ceil(_TABLE_STEPS / per_epoch))))
+    settings = _fill(settings, patience=math.ceil(settings.epochs / 2))
+    # A number and its bins vary about four times as much as a category.
+    variance = sum(2.5 if column.categories is None else 0.6 for column in schema.columns)
+    if settings.head != "forest":
+        return _fill(settings, learning_rate=min(0.03, 0.1 / math.sqrt(len(schema.columns))))
+    settings = _fill(settings, feature_fraction=0.5)
+    # Leaves need larger steps than gates, and the temperature slows only the gates.
+    temperature = math.sqrt(variance * settings.feature_fraction + 4) / 2
+    return _fill(settings, learning_rate=0.1, temperature=temperature)
 
 
 def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
@@ -71,15 +134,7 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         rate, dropout = 5e-3, 0.0
     else:  # The user's own may be pretrained.
         rate, dropout = 1e-3, 0.0
-    gain, path_loss = default_weights(
-        schema.outputs if classes else None, linear, 2**settings.depth
-    )
-    if raw and linear:
-        # On raw inputs no features can adapt to the gates. Pure linear leaves then never see the
-        # classes that they must tell apart, and their mixture is much stronger than any one.
-        gain, path_loss = 0.0 if classes else gain, 0.05
-    elif not classes or (raw and gain):
-        path_loss = 1.0
+    terms = _terms(settings, schema)
     return _fill(
         settings,
         epochs=max(28, min(300, math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size)))),
@@ -93,16 +148,29 @@ def _default(settings: Settings, schema: Schema, rows: int) -> Settings:
         # Gates that stay soft for longer give each leaf more rows to learn from.
         temperature=3.0 if raw and linear and images else 1.0,
         # Sharper gates cost a little accuracy, and bring one path close to the mixture.
-        final_temperature=0.2 if classes and gain and not raw else 1.0,
-        information_gain=gain,
-        path_loss=path_loss,
+        final_temperature=0.2 if classes and terms.information_gain and not raw else 1.0,
+        **terms._asdict(),
     )
+
+
+def _terms(settings: Settings, schema: Schema) -> Weights:
+    if settings.head == "forest":
+        return FOREST_WEIGHTS
+    raw, linear = settings.backbone == "none", settings.leaves == "linear"
+    terms = tree_weights(None if settings.regression else schema.outputs, linear, 2**settings.depth)
+    if raw and linear:
+        # On raw inputs no features can adapt to the gates. Pure linear leaves then never see the
+        # classes that they must tell apart, and their mixture is much stronger than any one.
+        return Weights(terms.information_gain if settings.regression else 0.0, 0.05)
+    if settings.regression or (raw and terms.information_gain):
+        return terms._replace(path_loss=1.0)
+    return terms
 
 
 def shares_steps(settings: Settings) -> bool:
     """Whether leaves learn from their neighbours' rows. See `sharing.py`."""
     raw_linear = (settings.backbone, settings.head, settings.leaves) == ("none", "tree", "linear")
-    return raw_linear and settings.recipe == "default"
+    return raw_linear and settings.recipe == "default" and not settings.soften
 
 
 def _paper_row(schema: Schema) -> str:

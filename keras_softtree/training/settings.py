@@ -14,6 +14,8 @@ from keras_softtree.layers.memory import DEFAULT_LIMIT_GB
 from keras_softtree.trees import MAX_DEPTH
 
 BACKBONES = ("none", "conv", "wrn-28-1", "wrn-28-2")
+CLASSIC_HEADS = ("cart", "random-forest", "xgboost")
+HEADS = ("tree", "forest", "mlp", *CLASSIC_HEADS)
 
 AUTO: Any = None
 """Left to the recipe, which chooses from the shape of the data."""
@@ -23,20 +25,29 @@ AUTO: Any = None
 class Settings:
     """The settings of a run. Each is also an option of `softtree train`; see `docs/training.md`.
 
-    >>> Settings(depth=3).leaves
-    'linear'
+    >>> Settings(depth=3).head
+    'tree'
     """
 
-    task: str = "classification"
+    task: str = AUTO
+    target: str | None = None
+    categorical: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     image_size: tuple[int, int] | None = None
     validation_fraction: float = AUTO
 
     backbone: str | keras.Model = AUTO
     z_dim: int = 100
     head: str = "tree"
-    depth: int = 5
-    leaves: str = "linear"
+    depth: int = AUTO
+    leaves: str = AUTO
     hidden_units: int = 32
+    num_trees: int = AUTO
+    feature_fraction: float = AUTO
+    row_fraction: float = AUTO
+    min_leaf_rows: int = 1
+    stop_purity: float = 1.0
+    soften: bool = False
 
     keep_probability: float = AUTO
     drop_mode: str = "dropconnect"
@@ -50,6 +61,7 @@ class Settings:
 
     information_gain: float = AUTO
     path_loss: float = AUTO
+    tree_loss: float = AUTO
     leaf_balance: float = 0.0
     temperature: float = AUTO
     final_temperature: float = AUTO
@@ -58,6 +70,7 @@ class Settings:
 
     recipe: str = "default"
     epochs: int = AUTO
+    patience: int = AUTO
     batch_size: int = AUTO
     learning_rate: float = AUTO
     seed: int = 0
@@ -74,6 +87,10 @@ class Settings:
     @property
     def regression(self) -> bool:
         return self.task == "regression"
+
+    @property
+    def classic(self) -> bool:
+        return self.head in CLASSIC_HEADS
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -109,6 +126,17 @@ def _check_backbone(name: str, value: Any) -> Any:
     return value
 
 
+def _check_name(name: str, value: Any) -> str:
+    if isinstance(value, str | int):
+        return str(value)
+    raise InputError(f"`{name}` must name a column. Received: {value!r}.")
+
+
+def _check_names(name: str, value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, tuple | list) else [value]
+    return tuple(_check_name(name, column) for column in values)
+
+
 def _check_flag(name: str, value: Any) -> bool:
     if value in (True, False):
         return bool(value)
@@ -125,22 +153,29 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "image_size": _check_size,
     "backbone": _check_backbone,
     "teacher": _check_model,
-    "head": partial(check_choice, choices=("tree", "mlp")),
+    "head": partial(check_choice, choices=HEADS),
     "depth": partial(check_integer, low=1, high=MAX_DEPTH),
     "leaves": partial(check_choice, choices=("linear", "constant")),
-    "keep_probability": partial(check_number, low=0, high=1, ends="(]"),
+    "target": _check_name,
+    **dict.fromkeys(("categorical", "ignore"), _check_names),
+    **dict.fromkeys(
+        ("keep_probability", "feature_fraction", "row_fraction", "stop_purity"),
+        partial(check_number, low=0, high=1, ends="(]"),
+    ),
+    "num_trees": partial(check_integer, low=1, high=100_000),
+    "patience": partial(check_integer, low=0),
     "drop_mode": partial(check_choice, choices=DROP_MODES),
     "recipe": partial(check_choice, choices=("default", "paper")),
     "seed": partial(check_integer, low=0, high=2**31 - 1),
     "shift": partial(check_integer, low=0, high=64),
     "replicas": partial(check_integer, low=1, high=256),
     **dict.fromkeys(("z_dim", "hidden_units"), partial(check_integer, low=0, high=65536)),
-    **dict.fromkeys(("epochs", "batch_size"), _count),
+    **dict.fromkeys(("epochs", "batch_size", "min_leaf_rows"), _count),
     **dict.fromkeys(("validation_fraction", "dropout", "label_smoothing"), _share),
     **dict.fromkeys(("l1", "l2", "weight_decay", "distillation"), _weight),
-    **dict.fromkeys(("information_gain", "path_loss", "leaf_balance"), _weight),
+    **dict.fromkeys(("information_gain", "path_loss", "tree_loss", "leaf_balance"), _weight),
     **dict.fromkeys(
         ("learning_rate", "temperature", "final_temperature", "memory_limit_gb"), _positive
     ),
-    **dict.fromkeys(("flip", "mixed_precision"), _check_flag),
+    **dict.fromkeys(("flip", "soften", "mixed_precision"), _check_flag),
 }

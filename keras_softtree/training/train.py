@@ -2,24 +2,32 @@
 
 import json
 import os
+import time
 import zlib
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from keras_softtree.data import Dataset, Split, load_dataset
+import keras
+
+from keras_softtree.columns import with_columns
+from keras_softtree.data import Dataset, load_dataset
 from keras_softtree.data.loading import Data
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import KerasPredictor, score
 from keras_softtree.scoring.predictor import require_tensorflow
-from keras_softtree.training import building, checkpoint, recipes
-from keras_softtree.training.devices import choose_devices
-from keras_softtree.training.history import draw_curves
+from keras_softtree.training import building, checkpoint, recipes, stopping
+from keras_softtree.training.classic import Grower
+from keras_softtree.training.devices import Devices, choose_devices
+from keras_softtree.training.history import draw_curves, write_history
 from keras_softtree.training.learner import Learner
 from keras_softtree.training.loop import run_epochs
 from keras_softtree.training.settings import Settings
+
+Job: TypeAlias = Learner | Grower
 
 
 def train(
@@ -38,11 +46,12 @@ def train(
     NumPy's and Keras's global random generators are seeded with `settings.seed`.
 
     Args:
-        data: A TFDS name, a path, arrays named as in an `.npz`, a loaded `Dataset`, or None for
-            the bundled digits.
+        data: A TFDS name, a path, arrays named as in an `.npz`, a DataFrame, a loaded `Dataset`,
+            or None for the bundled digits.
         out: The run folder.
         settings: What to train, and how.
-        resume: Go on from the run's last checkpoint. The data and settings must be the same.
+        resume: Go on from the run's last checkpoint. The data and settings must be the same, and
+            what the recipe chose for the run stands.
         overwrite: Replace a run that is already in `out`.
         tensorboard: Also write logs for TensorBoard.
         score_test: Score the test split at the end. Turn it off while choosing settings.
@@ -56,20 +65,18 @@ def train(
         raise InputError("Choose one of resume and overwrite.")
     devices = choose_devices(settings.replicas)
 
-    def check_folder() -> None:
+    def check_folder() -> Run | None:
         choices = ", or use --resume or --overwrite"
         writing.check_destination(folder, run.RECORD, resume or overwrite, choices)
-        if (folder / run.RECORD).exists():
-            Run(folder)  # Only a run of ours may be replaced.
+        return Run(folder) if (folder / run.RECORD).exists() else None  # Ours, to be replaced.
 
-    check_folder()
+    if (earlier := check_folder()) and resume:
+        settings = recipes.as_chosen_before(settings, earlier.settings)
     dataset = data if isinstance(data, Dataset) else load_for(data, settings)
-    settings = recipes.resolve(settings, dataset, devices.replicas)
-    rows, validation = split_for_validation(dataset, settings)
-    record = writing.describe(dataset, settings.to_json())
-    learner = Learner(settings, dataset.schema, rows, devices)
+    job = prepare(dataset, settings, devices)
+    record = writing.describe(dataset, job.data.schema, job.settings.to_json())
     if not devices.agree(
-        zlib.crc32(json.dumps([dataset.fingerprint, record["settings"]]).encode())
+        zlib.crc32(json.dumps([record["data"]["fingerprint"], record["settings"]]).encode())
     ):
         raise InputError("The workers were given different data or settings.")
 
@@ -81,60 +88,113 @@ def train(
             if earlier.finished:
                 note(f"{folder} has already finished.")
                 return earlier
-            position = checkpoint.restore(folder / run.CHECKPOINT, learner.variables)
+            if isinstance(job, Learner):
+                position = checkpoint.restore(folder / run.CHECKPOINT, job.variables)
         elif devices.is_chief:
             check_folder()  # Another process may have finished a run here since the first look.
             writing.start(folder, record)
         if not devices.agree(position.step):
             raise InputError(f"The workers see different checkpoints. They must share {folder}.")
 
-        _announce(dataset, learner, rows, validation, position.step)
+        _announce(job, position.step)
+        model = fit(job, position, folder if devices.is_chief else None, tensorboard)
         if devices.is_chief:
-            run_epochs(learner, position, validation, folder, tensorboard)
-            draw_curves(folder, position.history)
-            metrics = _final_metrics(learner, validation, dataset.test if score_test else None)
-            writing.finish(folder, learner.model(), {**metrics, "seconds": position.seconds})
-        else:
-            run_epochs(learner, position, None, None, tensorboard=False)
+            _finish(folder, job, model, position, score_test)
         devices.agree(0)
     return Run(folder)
 
 
 def load_for(data: Data, settings: Settings) -> Dataset:
     """Load DATA as these settings need it."""
-    shape = building.backbone_input_shape(settings)
-    return load_dataset(data, regression=settings.regression, image_shape=shape)
-
-
-def split_for_validation(dataset: Dataset, settings: Settings) -> tuple[Split, Split | None]:
-    """The rows to train on and those to validate on, under resolved settings."""
-    count = recipes.validation_rows(settings, len(dataset.train))
-    rows, held = dataset.train.hold_out(count, settings.seed)
-    return rows, held or dataset.validation
-
-
-def _announce(
-    dataset: Dataset, learner: Learner, rows: Split, validation: Split | None, step: int
-) -> None:
-    schema, settings = dataset.schema, learner.settings
-    kind = f"{schema.outputs:,} classes" if schema.class_names else "regression"
-    shape = "x".join(map(str, schema.input_shape))
-    note(
-        f"{dataset.source}: {len(rows):,} training, {len(validation or ()):,} validation and "
-        f"{len(dataset.test or ()):,} test rows of {shape}; {kind}."
+    return load_dataset(
+        data,
+        regression=None if settings.task is None else settings.regression,
+        image_shape=building.backbone_input_shape(settings),
+        target=settings.target,
+        categorical=settings.categorical,
+        ignore=settings.ignore,
     )
+
+
+def split_for_validation(dataset: Dataset, settings: Settings) -> Dataset:
+    """The data as a run with these resolved settings sees it."""
+    count = recipes.validation_rows(settings, len(dataset.train))
+    return dataset.for_training(count, settings.seed)
+
+
+def prepare(dataset: Dataset, settings: Settings, devices: Devices) -> Job:
+    """The first half of `train`: choose the open settings, and check that they can be trained."""
+    settings = recipes.resolve(settings, dataset, devices.replicas)
+    data = split_for_validation(dataset, settings)
+    if not data.validation:
+        settings = replace(settings, patience=0)
+    return Grower(settings, data) if settings.classic else Learner(settings, data, devices)
+
+
+def fit(
+    job: Job, position: checkpoint.Position, folder: Path | None = None, tensorboard: bool = False
+) -> keras.Model:
+    """The second half. For a table, the model that it returns takes codes."""
+    if isinstance(job, Learner):
+        run_epochs(job, position, folder, tensorboard)
+        return job.result()
+    began = time.monotonic()
+    model = job.grow()
+    position.seconds = time.monotonic() - began
+    return model
+
+
+def _announce(job: Job, step: int) -> None:
+    data, schema, settings = job.data, job.data.schema, job.settings
+    kind = f"{schema.outputs:,} classes" if schema.class_names else "regression"
+    shape = "x".join(map(str, schema.input_shape)) + (" columns" if schema.columns else "")
+    note(
+        f"{data.source}: {len(data.train):,} training, {len(data.validation or ()):,} validation "
+        f"and {len(data.test or ()):,} test rows of {shape}; {kind}."
+    )
+    for title, names in (
+        ("Numbers", [c.name for c in schema.columns or () if c.categories is None]),
+        ("Categories", [c.name for c in schema.columns or () if c.categories]),
+        (
+            "Of no use, as no text repeats",
+            [c.name for c in schema.columns or () if c.categories == ()],
+        ),
+    ):
+        if names:
+            note(f"{title}: {listing(names, 20)}.")
+    if isinstance(job, Grower):
+        note(f"Growing {settings.head}.")
+        return
+    at_most = "up to " if settings.patience else ""
     replicas = f" on {settings.replicas} replicas" if settings.replicas > 1 else ""
     note(
-        f"Training {learner.model().count_params():,} weights for {settings.epochs} epochs in "
+        f"Training {job.model().count_params():,} weights for {at_most}"
+        f"{settings.epochs} epochs in "
         f"batches of {settings.batch_size}{replicas}{f', from step {step:,}' if step else ''}."
     )
 
 
-def _final_metrics(
-    learner: Learner, validation: Split | None, test: Split | None
-) -> dict[str, Any]:
-    model = learner.model()
-    predictor = KerasPredictor(model, learner.schema)
-    splits = {"validation": validation, "test": test}
-    metrics = {name: score(predictor, split) for name, split in splits.items() if split}
-    return {**metrics, "weights": model.count_params()}
+def _finish(
+    folder: Path, job: Job, model: keras.Model, position: checkpoint.Position, score_test: bool
+) -> None:
+    data, history = job.data, position.history
+    splits = {"validation": data.validation, "test": data.test if score_test else None}
+
+    def scores(predictor: KerasPredictor) -> dict[str, Any]:
+        return {name: score(predictor, split) for name, split in splits.items() if split}
+
+    predictor = KerasPredictor(model, data.schema)
+    metrics: dict[str, Any] = scores(predictor)
+    metrics |= {"weights": model.count_params(), "seconds": position.seconds}
+    if isinstance(job, Grower):
+        row = {"epoch": 1, **score(predictor, data.train.sample(20_000))}
+        row |= {f"validation_{k}": v for k, v in metrics.get("validation", {}).items()}
+        history = [{k: v for k, v in row.items() if not k.endswith("rows")}]
+        write_history(folder, history, tensorboard=False)
+    elif job.source is not None:
+        metrics["before_training"] = scores(KerasPredictor(job.source, data.schema, "hard"))
+    if job.settings.patience and data.validation:
+        metrics["kept_epoch"] = stopping.kept_epoch(history, len(data.validation))
+        note(f"Kept the weights of epoch {metrics['kept_epoch']}.")
+    draw_curves(folder, history)
+    writing.finish(folder, with_columns(model, data.schema.columns), metrics)

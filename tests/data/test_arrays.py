@@ -41,6 +41,7 @@ def npz(tmp_path):
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_arrays_as_people_save_them_give_the_same_data(npz, arrays, save, monkeypatch):
     monkeypatch.setattr(store, "CHUNK_BYTES", 1300)
+    monkeypatch.setattr(store, "_MOST_BYTES_IN_MEMORY", 0)
     dataset = load_dataset(npz(save, **arrays))
     assert dataset.schema == Schema((8, 8, 1), 255, ("0", "1", "2"), 3)
     assert_array_equal(dataset.train.inputs(), X[..., None])

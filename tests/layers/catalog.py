@@ -1,9 +1,34 @@
 """One list of every layer, which drives the saving, export and backend tests."""
 
 import keras
+import numpy as np
 
-from keras_softtree import ConstantLeaf, DropConnectGate, LinearLeaf, SoftTree
+from keras_softtree import ConstantLeaf, DropConnectGate, LinearLeaf, SoftForest, SoftTree
+from keras_softtree.layers import ClassicTrees, TableFeatures
+from keras_softtree.layers.table_features import Feature
+from keras_softtree.trees.nodes import Nodes
 from tests.helpers import randomise
+
+
+def classic_tree():
+    """x[0] <= 0.5 or missing gives 1. Otherwise x[2] <= 0 gives 2, and else 3."""
+    arrays = (
+        [1, -1, 3, -1, -1],
+        [2, -1, 4, -1, -1],
+        [0, 0, 2, 0, 0],
+        [0.5, 0, 0, 0, 0],
+        [1, 0, 0, 0, 0],
+    )
+    nodes = Nodes(*map(np.array, arrays), np.array([[0], [1], [0], [2], [3]]))
+    return ClassicTrees.from_nodes([nodes], 4, np.zeros(1), True, "identity")
+
+
+FEATURES = [
+    Feature(3, "number", -1, 1, 0.5, 0.1, 2),
+    Feature(0, "category", 1),
+    Feature(1, "missing"),
+    Feature(2, "raw"),
+]
 
 LAYERS = {
     "gate": lambda: DropConnectGate(3, 0.5, "dropout", temperature=2, kernel_regularizer="l2"),
@@ -13,6 +38,14 @@ LAYERS = {
     "linear-tree": lambda: SoftTree(depth=2, linear_leaves=True, units=3),
     "hard-tree": lambda: SoftTree(depth=7, linear_leaves=True, num_classes=3, routing="hard"),
     "pruned-tree": lambda: SoftTree(depth=3, leaf_nodes=[1, 11, 12, 6], linear_leaves=True),
+    "constant-forest": lambda: SoftForest(
+        num_trees=3, depth=2, num_classes=3, row_fraction=0.5, seed=1
+    ),
+    "linear-forest": lambda: SoftForest(
+        num_trees=2, depth=2, linear_leaves=True, units=2, feature_fraction=0.5, seed=1
+    ),
+    "classic-tree": classic_tree,
+    "table-features": lambda: TableFeatures(FEATURES),
 }
 
 

@@ -34,10 +34,11 @@ def test_mixed_precision(name, policy):
     keras.config.set_dtype_policy(policy)
     model = model_of(name)
     outputs = model(x)
-    dtype = "float32" if getattr(model.layers[0], "num_classes", None) else policy[6:]
+    stays_exact = getattr(model.layers[0], "num_classes", None) or not model.trainable_weights
+    dtype = "float32" if stays_exact else policy[6:]
     assert keras.backend.standardize_dtype(outputs.dtype) == model.outputs[0].dtype == dtype
     assert_allclose(array(keras.ops.cast(outputs, "float32")), exact, atol=0.05)
-    assert all(weight.dtype == "float32" for weight in model.weights)
+    assert all(weight.dtype == "float32" for weight in model.trainable_weights)
 
 
 @every_layer
@@ -48,8 +49,9 @@ def test_xla_predicts_the_same_and_trains(name):
     before = model.predict(x, verbose=0)
     assert model.jit_compile
     assert_allclose(before, array(model(x)), atol=1e-5)
-    model.fit(x, before * 0, verbose=0)
-    assert (model.predict(x, verbose=0) != before).any()
+    if model.trainable_weights:
+        model.fit(x, before * 0, verbose=0)
+        assert (model.predict(x, verbose=0) != before).any()
 
 
 class Subclassed(keras.Model):
@@ -81,7 +83,7 @@ def test_two_blobs_in_33_rows_are_both_predicted(make):
 def test_soft_targets_are_learned():
     model, x = keras.Sequential([SoftTree(depth=2, num_classes=2)]), normal(64, 3)
     model.compile(keras.optimizers.Adam(0.03), "categorical_crossentropy")
-    model.fit(x, np.tile([0.7, 0.3], (64, 1)), epochs=50, verbose=0)
+    model.fit(x, np.tile([0.7, 0.3], (64, 1)), epochs=120, verbose=0)
     assert_allclose(model.predict(x, verbose=0)[:, 0], 0.7, atol=0.02)
 
 

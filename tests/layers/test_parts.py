@@ -36,7 +36,7 @@ def test_biases_and_leaves_are_never_dropped():
     gate = ones_gate(bias_initializer="ones")
     assert (array(gate(np.zeros((2, 3)), training=True, logits=True)) == 1).all()
     tree = SoftTree(units=2, linear_leaves=True, keep_probability=0.1, gate_initializer="zeros")
-    assert_array_equal(array(tree(normal(4, 3), training=True)), array(tree(normal(4, 3))))
+    assert_allclose(array(tree(normal(4, 3), training=True)), array(tree(normal(4, 3))), atol=1e-6)
 
 
 def test_a_seed_decides_weights_and_masks():

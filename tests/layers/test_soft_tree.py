@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -54,13 +56,14 @@ def test_depth_two_by_hand_numbers_nodes_breadth_first():
 def test_outputs_and_gradients_match_a_recursive_tree(depth, linear):
     kind = {"units": 3} if depth % 2 else {"num_classes": 3}
     tree, x, mix = built(depth=depth, linear_leaves=linear, **kind), normal(5, 4), normal(5, 3)
-    assert_allclose(array(tree(x)), array(naive.mixture(tree, x)), atol=1e-5)
     weights, mix = tree.trainable_weights, ops.convert_to_tensor(mix)
-    fast = naive.gradients(lambda x: ops.sum(tree(x) * mix), x, weights)
     slow = naive.gradients(lambda x: ops.sum(naive.mixture(tree, x) * mix), x, weights)
-    for ours, theirs in zip(fast, slow, strict=True):
-        assert np.abs(array(theirs)).max() > 1e-3
-        assert_allclose(array(ours), array(theirs), atol=2e-5)
+    for call in (tree, partial(tree, training=True)):  # Training has a layout of its own.
+        assert_allclose(array(call(x)), array(naive.mixture(tree, x)), atol=1e-5)
+        fast = naive.gradients(lambda x, call=call: ops.sum(call(x) * mix), x, weights)
+        for ours, theirs in zip(fast, slow, strict=True):
+            assert np.abs(array(theirs)).max() > 1e-3
+            assert_allclose(array(ours), array(theirs), atol=2e-5)
 
 
 @given(shapes(), st.booleans(), st.integers(0, 1000))

@@ -10,7 +10,7 @@ from keras_softtree.data import Schema, load_dataset
 from keras_softtree.models import assemble, conv_backbone, wide_resnet
 from keras_softtree.training import Settings, recipes
 from keras_softtree.training.batches import Batches, augment
-from keras_softtree.training.building import build_model, input_statistics
+from keras_softtree.training.building import Fitted, build_model, input_statistics
 from keras_softtree.training.sharing import SharedSteps
 from tests.helpers import array, normal, stripes
 
@@ -49,7 +49,10 @@ def test_the_paper_recipe_is_as_written(data, expected, rates):
 
 def test_the_paper_model_has_the_weights_counted_by_hand():
     settings, schema = paper((28, 28, 1), 10, 60_000)
-    model = build_model(settings, schema, (np.ones((28, 28, 1)), np.ones((28, 28, 1))))
+    ones = np.ones((28, 28, 1))
+    model = build_model(
+        settings, schema, Fitted(lambda: recipes.input_scaling(settings, schema, ones, ones))
+    )
     convolutions = 80 + 1168 + 2320 + 4640
     assert model.count_params() == convolutions + (7 * 7 * 32 + 1) * 100 + 31 * 101 + 32 * 10 * 100
     assert_allclose(array(model.layers[1](np.full((1, 28, 28, 1), 51.0))), 0.2, rtol=1e-6)

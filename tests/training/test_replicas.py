@@ -27,7 +27,7 @@ def test_one_step_on_two_replicas_equals_one_on_a_single_device(change):
     dataset, stepped = load_dataset(stripes(64)), []
     for replicas in (1, 2):
         settings = recipes.resolve(replace(CONV, **change), dataset, replicas)
-        learner = Learner(settings, dataset.schema, dataset.train, choose_devices(replicas))
+        learner = Learner(settings, dataset, choose_devices(replicas))
         start = learner.model().get_weights()
         loss = learner.stepper(0)().numpy()
         stepped.append((learner.model(), loss))

@@ -1,0 +1,58 @@
+"""One column of a table.
+
+Inside the package a table is a float32 matrix of *codes*. A number is its own code, a category's
+is its place in `categories`, any other text is `UNKNOWN`, and a missing cell is NaN.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+UNKNOWN = -1
+
+MISSING_TEXT = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+"""In lower case."""
+MISSING_NUMBERS = (*MISSING_TEXT, "none", "-", ".")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    categories: tuple[str, ...] | None = None
+    """None for a column of numbers."""
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Column":
+        categories = content["categories"]
+        return cls(str(content["name"]), None if categories is None else tuple(categories))
+
+    @cached_property
+    def codes_in_any_case(self) -> dict[str, int]:
+        """By lower-case name, for the categories that differ from all others in more than case."""
+        lowered = [category.lower() for category in self.categories or ()]
+        counts = Counter(lowered)
+        return {name: code for code, name in enumerate(lowered) if counts[name] == 1}
+
+    def codes(self, cells: list[str]) -> np.ndarray:
+        """The codes of a category column's cells, which have no spaces around them.
+
+        >>> Column("sex", ("f", "m")).codes(["m", "F", "x", "N/A"]).tolist()
+        [1.0, 0.0, -1.0, nan]
+        """
+        exact = {name: code for code, name in enumerate(self.categories or ())}
+        loose = {**self.codes_in_any_case, **dict.fromkeys(MISSING_TEXT, math.nan)}
+        return np.array([exact.get(c, loose.get(c.lower(), UNKNOWN)) for c in cells], np.float32)
+
+    def cells(self, codes: np.ndarray) -> np.ndarray:
+        """Undo `codes`. Numbers stay as they are."""
+        if self.categories is None:
+            return codes
+        other = "(other)"
+        while other in map(str.lower, self.categories):
+            other = f"({other})"
+        names = np.array([*self.categories, "", other], object)
+        return names[np.nan_to_num(codes, nan=len(self.categories)).astype(int)]

@@ -1,0 +1,103 @@
+"""Gates as rules, in the columns' own names and units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_softtree.explain.subject import Subject
+from keras_softtree.layers import ClassicTrees
+from keras_softtree.layers.table_features import Feature
+from keras_softtree.trees.statistics import rows_by_node
+
+_MOST_TERMS = 5
+_GOOD_AGREEMENT = 0.95
+
+
+class Rule(NamedTuple):
+    """When a row goes left."""
+
+    condition: str
+    agreement: float = 1.0
+    """The share of the gate's rows that the condition sends the way that the gate does."""
+
+    def __str__(self) -> str:
+        rough = f" (true to {self.agreement:.1%} of its rows)" if self.agreement < 1 else ""
+        return f"left if {self.condition}{rough}"
+
+
+def gate_rules(subject: Subject, features: np.ndarray, leaf: np.ndarray) -> dict[int, Rule]:
+    """The rule of each gate that parts these rows, by node number."""
+    rows, tree = rows_by_node(subject.shape, leaf), subject.tree
+    gates = [node for node in subject.shape.gate_nodes if node in rows]
+    if isinstance(tree, ClassicTrees):
+        splits, has_gaps = subject.classic_splits, np.isnan(features).any(axis=0)
+        return {node: _classic_rule(subject, *splits[node], has_gaps) for node in gates}
+    kernel, bias = (np.asarray(weight, np.float64) for weight in tree.gates.weights_for(False))
+    return {
+        node: _soft_rule(subject, features[rows[node]], kernel[:, place], bias[place])
+        for node in gates
+        if 2 * node + 1 in rows and 2 * node + 2 in rows
+        for place in [subject.shape.position[node]]
+    }
+
+
+def _classic_rule(
+    subject: Subject, index: int, threshold: float, missing_left: bool, has_gaps: np.ndarray
+) -> Rule:
+    feature = subject.terms[index]
+    if feature.kind != "raw":
+        return Rule(_flag(subject, feature, holds=False))
+    name = subject.input_name(feature.column)
+    if threshold == np.inf:
+        return Rule(f"{name} is not missing")
+    sign = "≤" if getattr(subject.tree, "ties_left", True) else "<"
+    gaps = " or is missing" if missing_left and has_gaps[index] else ""
+    return Rule(f"{name} {sign} {threshold:.7g}{gaps}")
+
+
+def _soft_rule(subject: Subject, features: np.ndarray, weights: np.ndarray, bias: float) -> Rule:
+    """A gate weighs every column. Keep the fewest terms that nearly always give its answer."""
+    terms, features = subject.terms, features.astype(np.float64)
+    logits = features @ weights + bias
+    scale, centre = np.array([(term.scale, term.centre) for term in terms]).T
+    values, slopes = features * scale + centre, weights / scale
+    strongest = np.argsort(-np.abs(weights) * features.std(axis=0), kind="stable")
+
+    def with_terms(count: int) -> Rule:
+        kept = strongest[:count]
+        first = slopes[kept[0]]
+        factors = np.array([float(f"{slope / first:.3g}") for slope in slopes[kept]])
+        sums = values[:, kept] @ factors
+        # The terms that are left out count as their mean over these rows.
+        limit = _rounded(sums.mean() - logits.mean() / first, sums.std())
+        goes_left = sums >= limit if first > 0 else sums <= limit
+        agreement = float(np.mean(goes_left == (logits >= 0)))
+        if count == 1 and terms[kept[0]].kind != "number" and 0 < limit < 1:
+            return Rule(_flag(subject, terms[kept[0]], holds=first > 0), agreement)
+        names = [_term(subject, terms[index]) for index in kept]
+        rest = "".join(
+            f" {'+' if factor > 0 else '-'} {abs(factor):g} * {name}"
+            for factor, name in zip(factors[1:], names[1:], strict=True)
+        )
+        return Rule(f"{names[0]}{rest} {'≥' if first > 0 else '≤'} {limit:.10g}", agreement)
+
+    rules = [with_terms(count + 1) for count in range(min(_MOST_TERMS, len(terms)))]
+    return max(rules, key=lambda rule: min(rule.agreement, _GOOD_AGREEMENT))
+
+
+def _rounded(value: float, spread: float) -> float:
+    """To about a hundredth of the spread."""
+    return round(float(value), 2 - int(np.floor(np.log10(spread or 1))))
+
+
+def _term(subject: Subject, feature: Feature) -> str:
+    if feature.kind == "number":
+        return subject.input_name(feature.column)
+    return f"[{_flag(subject, feature, holds=True)}]"
+
+
+def _flag(subject: Subject, feature: Feature, holds: bool) -> str:
+    assert subject.schema.columns is not None
+    column = subject.schema.columns[feature.column]
+    value = "missing" if feature.kind == "missing" else (column.categories or ())[int(feature.low)]
+    return f"{column.name} is {'' if holds else 'not '}{value}"

@@ -1,0 +1,159 @@
+"""Trees that scikit-learn or XGBoost grew, as a layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_softtree.errors import InputError, check_choice
+from keras_softtree.layers.observing import TreeCall, report
+from keras_softtree.layers.tensors import (
+    Shape,
+    Tensor,
+    as_rows,
+    feature_count,
+    is_present,
+    with_leading_axes,
+)
+from keras_softtree.trees import TreeShape
+from keras_softtree.trees.nodes import Nodes, numbering
+
+LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes")
+
+
+@keras.saving.register_keras_serializable(package="keras_softtree")
+class ClassicTrees(keras.Layer):
+    """`link(offset + sum of the leaves reached)`. `from_sklearn` and `from_xgboost` make one.
+
+    Maps `(batch, ..., features)`, with NaN for missing values, to `(batch, ..., outputs)` in
+    float32. It has nothing to train. Its weights are node arrays, so they grow with the nodes.
+
+    Args:
+        sizes: The counts of `features`, `trees`, `nodes`, distinct leaf `values`, their `width`,
+            the `sums` that they are added into, and the `depth`. Trees of width 1 take turns
+            at the sums.
+        ties_left: Whether a value equal to its threshold goes left.
+        link: One of `LINKS`. `"two_classes"` gives both probabilities from one logit.
+    """
+
+    def __init__(self, sizes: dict[str, int], ties_left: bool, link: str, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.sizes, self.ties_left = dict(sizes), ties_left
+        self.link = check_choice("link", link, LINKS)
+        self.supports_masking = True
+
+        def table(name: str, dtype: str, *shape: int) -> Any:
+            return self.add_weight(shape, "zeros", dtype, trainable=False, name=name)
+
+        nodes = sizes["nodes"]
+        self.roots = table("roots", "int32", sizes["trees"])
+        # For each node: where to go if the value is missing, low, and high. A leaf stays.
+        self.branches = table("branches", "int32", 3 * nodes)
+        self.feature = table("feature", "int32", nodes)
+        self.threshold = table("threshold", "float32", nodes)
+        self.value_row = table("value_row", "int32", nodes)
+        self.values = table("values", "float32", sizes["values"], sizes["width"])
+        self.offset = table("offset", "float32", sizes["sums"])
+        self.is_one_tree = sizes["trees"] == 1 and sizes["depth"] > 0
+        if self.is_one_tree:
+            self.leaf_number = table("leaf_number", "int32", nodes)
+
+    @classmethod
+    def from_nodes(
+        cls, trees: Sequence[Nodes], features: int, offset: np.ndarray, ties_left: bool, link: str
+    ) -> "ClassicTrees":
+        parts, roots, depth, count = [], [], 0, 0
+        for tree in trees:
+            levels = tree.levels()
+            kept = np.concatenate(levels)
+            place = np.zeros(len(tree.left), np.int32)
+            place[kept] = own = count + np.arange(len(kept))
+            is_gate = tree.left[kept] >= 0
+            left, right = (np.where(is_gate, place[c[kept]], own) for c in (tree.left, tree.right))
+            parts.append(
+                (
+                    np.c_[np.where(tree.missing_left[kept], left, right), left, right].ravel(),
+                    np.where(is_gate, tree.feature[kept], 0),
+                    np.where(is_gate, tree.threshold[kept], 0),
+                    is_gate,
+                    tree.value[kept[~is_gate]].astype(np.float32),
+                )
+            )
+            roots.append(count)
+            depth, count = max(depth, len(levels) - 1), count + len(kept)
+        branches, feature, threshold, is_gate, leaves = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        # Most leaves of a random forest hold a single class, so few rows are distinct.
+        rows = np.ascontiguousarray(leaves).view(f"V{leaves[0].nbytes}").ravel()
+        _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
+        value_row = np.zeros(count, np.int32)
+        value_row[~is_gate] = inverse
+        sizes = {"features": int(features), "trees": len(trees), "nodes": count, "depth": depth}
+        sizes |= {"values": len(first), "width": leaves.shape[1], "sums": len(offset)}
+        layer = cls(sizes, ties_left, link)
+        arrays = [np.array(roots), branches, feature, threshold, value_row, leaves[first], offset]
+        for weight, values in zip(layer.weights, arrays, strict=False):
+            weight.assign(values.astype(weight.dtype))
+        layer.build((None, features))
+        if layer.is_one_tree:
+            shape, places = layer.layout()
+            numbers = np.zeros(count, np.int32)
+            numbers[[places[node] for node in shape.leaf_nodes]] = np.arange(shape.num_leaves)
+            layer.leaf_number.assign(numbers)
+        return layer
+
+    def build(self, input_shape: Shape) -> None:
+        if feature_count(self, input_shape) != self.sizes["features"]:
+            raise InputError(
+                f"These trees were grown on {self.sizes['features']:,} features. "
+                f"Received: {input_shape[-1]:,}."
+            )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        leaves = ops.take(self.values, ops.take(self.value_row, self._walk(inputs)), axis=0)
+        rounds = self.sizes["trees"] * self.sizes["width"] // self.sizes["sums"]
+        sums = ops.sum(ops.reshape(leaves, (-1, rounds, self.sizes["sums"])), axis=1) + self.offset
+        if self.link == "two_classes":
+            outputs = ops.sigmoid(ops.concatenate([-sums, sums], axis=1))
+        else:
+            outputs = sums if self.link == "identity" else getattr(ops, self.link)(sums)
+        outputs = with_leading_axes(outputs, inputs)
+        if self.is_one_tree:
+            report(TreeCall(self, inputs, outputs, one_path=True))
+        return outputs
+
+    def layout(self) -> tuple[TreeShape, dict[int, int]]:
+        """A single tree's shape, and the place in the arrays of each of its node numbers."""
+        places = numbering(ops.convert_to_numpy(self.branches).reshape(-1, 3)[:, 1:])
+        return TreeShape(node for node in places if 2 * node + 1 not in places), places
+
+    def leaf_index(self, inputs: Tensor) -> Tensor:
+        """`(batch, ...)`: the leaf that a single tree leads to, counted from 0 at the left."""
+        return with_leading_axes(ops.take(self.leaf_number, self._walk(inputs)[:, 0]), inputs)
+
+    def _walk(self, inputs: Tensor) -> Tensor:
+        """`(rows, trees)`: the place of the leaf that each row reaches in each tree."""
+        rows = as_rows(ops.cast(inputs, "float32"))
+        present = is_present(rows)
+        # Cells are gathered from one flat list, as `take_along_axis` does not convert to TFLite.
+        numbers = ops.reshape(ops.where(present, rows, 0.0), (-1,))
+        present = ops.reshape(ops.cast(present, "int32"), (-1,))
+        row = ops.expand_dims(ops.arange(ops.shape(rows)[0], dtype="int32"), 1)
+        node, first_cell = ops.zeros_like(row) + self.roots, row * self.sizes["features"]
+        for _ in range(self.sizes["depth"]):
+            cell = first_cell + ops.take(self.feature, node)
+            value, threshold = ops.take(numbers, cell), ops.take(self.threshold, node)
+            high = ops.cast(value > threshold if self.ties_left else value >= threshold, "int32")
+            branch = ops.take(present, cell) * (1 + high)
+            node = ops.take(self.branches, 3 * node + branch)
+        return node
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], 2 if self.link == "two_classes" else self.sizes["sums"])
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"sizes": self.sizes, "ties_left": self.ties_left, "link": self.link}
+        return {**super().get_config(), **own}
