@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ESTIMATORS ?= Soft
 BACKENDS := .venv-backends
 
-.PHONY: demo test lint test-backends test-install test-runtimes test-browser test-cluster
+.PHONY: demo test lint test-estimators test-backends test-install test-runtimes test-browser test-cluster
 
 demo: $(VENV)/.installed
 	$(BIN)/softtree train --out runs/demo --overwrite
@@ -17,6 +18,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# scikit-learn's checks, for the estimators whose names fit ESTIMATORS.
+test-estimators: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/system/check_estimators.py -k '$(ESTIMATORS)'
 
 # The layers on JAX and PyTorch, and their outputs against TensorFlow's.
 test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed

@@ -1,0 +1,54 @@
+"""The four estimators and their parameters. What is None, the default recipe chooses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_softtree.estimators.base import Classifier, Regressor
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Shared:
+    depth: int | None = None
+    leaves: str | None = None
+    keep_probability: float | None = None
+    weight_decay: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    validation_fraction: float | None = None
+    patience: int | None = None
+    random_state: Any = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Tree(_Shared):
+    _head = "tree"
+    soften: bool = False
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Forest(_Shared):
+    _head = "forest"
+    num_trees: int | None = None
+    feature_fraction: float | None = None
+    row_fraction: float | None = None
+
+
+class SoftTreeClassifier(_Tree, Classifier):
+    """One soft tree for classes.
+
+    >>> SoftTreeClassifier(depth=3)
+    SoftTreeClassifier(depth=3)
+    """
+
+
+class SoftTreeRegressor(_Tree, Regressor):
+    """One soft tree for one or more numeric targets."""
+
+
+class SoftForestClassifier(_Forest, Classifier):
+    """A soft forest for classes."""
+
+
+class SoftForestRegressor(_Forest, Regressor):
+    """A soft forest for one or more numeric targets."""

@@ -1,0 +1,29 @@
+"""scikit-learn's own checks. Each fits a model or several, so they are too slow for `make test`."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from keras_softtree import estimators
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "Repeated rows change the batches and the validation split, so the two fits agree only "
+        "on average."
+    )
+}
+SMALL = {"depth": 2, "epochs": 4, "learning_rate": 0.2, "random_state": 0}
+
+pytestmark = pytest.mark.filterwarnings("default")
+
+
+@parametrize_with_checks(
+    [
+        estimators.SoftTreeClassifier(**SMALL),
+        estimators.SoftTreeRegressor(**SMALL),
+        estimators.SoftForestClassifier(num_trees=3, **SMALL),
+        estimators.SoftForestRegressor(num_trees=3, **SMALL),
+    ],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
