@@ -5,17 +5,19 @@ from typing import Annotated
 
 import typer
 
+from softtree_cli.compare import compare
 from softtree_cli.evaluate import evaluate
 from softtree_cli.explain import explain
 from softtree_cli.export import export
 from softtree_cli.predict import predict
 from softtree_cli.prune import prune
+from softtree_cli.reproduce import reproduce
 from softtree_cli.startup import library_command
 from softtree_cli.train import train
 from softtree_cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train, evaluate, predict, explain, prune, tune, export):
+for command in (train, evaluate, predict, explain, prune, tune, compare, export, reproduce):
     app.command()(library_command(command))
 
 

@@ -4,6 +4,8 @@ import tensorflow_datasets as tfds
 
 from keras_softtree import InputError
 from keras_softtree.data import load_dataset, load_split
+from keras_softtree.reproduction import reproduce
+from keras_softtree.runs import Run
 from keras_softtree.training import Settings, train
 from tests.helpers import stripes
 
@@ -66,6 +68,23 @@ def test_a_thousand_classes_train_as_the_paper_trains_imagenet(tmp_path):
     assert run.model.output_shape == (None, 1000)
     assert "validation" not in run.metrics
     assert run.metrics["test"]["top5_error_percent"] <= run.metrics["test"]["error_percent"]
+
+
+def test_table_five_runs_on_mock_imagenet32(tmp_path, monkeypatch):
+    # The real builder and features. TFDS mocks the examples, but not the list of splits.
+    splits = [tfds.core.SplitInfo(name, [12], 0) for name in ("train", "validation")]
+    monkeypatch.setattr(tfds.core.DatasetInfo, "splits", tfds.core.SplitDict(splits))
+    with tfds.testing.mock_data(num_examples=12, policy=tfds.testing.MockPolicy.USE_CODE):
+        rows = reproduce(
+            5, tmp_path / "out", only=["WRN-28-1", "SDT-L5"], recipe="paper", epochs=1
+        ).rows
+    (row,) = (row for row in rows if row["runs"])
+    assert (row["paper_error"], row["paper_top5_error"], len(rows)) == (66.86, 41.91, 4)
+    run = Run(next((tmp_path / "out").glob("runs/*/*/seed1")))
+    assert (run.schema.input_shape, run.model.output_shape) == ((32, 32, 3), (None, 1000))
+    assert row["our_top5_error"] == pytest.approx(
+        run.metrics["test"]["top5_error_percent"], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(

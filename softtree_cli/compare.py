@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from softtree_cli import options
+
+
+@options.with_settings
+def compare(
+    data: options.Data,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder to write. Default: runs/compare-DATA.")
+    ] = None,
+    heads: Annotated[
+        list[str] | None, typer.Option(help="As in forest,xgboost. Default: all that fit DATA.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Keep the heads that finished.")] = False,
+    **settings: Any,
+) -> None:
+    """Train each head on one split, and print error, training time, latency and size."""
+    from keras_softtree import InputError, comparison
+    from keras_softtree.training import Settings
+
+    typed = options.given(settings)
+    if "head" in typed:
+        raise InputError("Name the heads to compare with --heads.")
+    folder = out or Path("runs", f"compare-{Path(data).name.partition('.')[0]}")
+    result = comparison.compare(
+        data, folder, Settings(**typed), heads=options.words(heads) or None, resume=resume
+    )
+    print(result.markdown)
+    print(f"\nBest on validation: {result.best.path}\nPlot: {folder / comparison.PLOT}")
