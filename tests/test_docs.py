@@ -1,9 +1,11 @@
+import importlib
 import re
 import shlex
 import shutil
 
 import pytest
 
+import keras_softtree
 from tests.helpers import ROOT, softtree
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[st]*/**/README.md")]
@@ -19,7 +21,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [title.lower().replace(" ", "-") for title in titles]
 
 
-@pytest.mark.parametrize("name", ["layers", "reading", "command-line"])
+def test_the_api_reference_names_what_there_is():
+    sections = (ROOT / "docs/api.md").read_text().split("\n## ")[1:]
+    for section in sections:
+        module = importlib.import_module(section.split("`")[1])
+        cells = "".join(re.findall(r"^\| `[^|]*", section, re.MULTILINE))
+        assert all(hasattr(module, name) for name in re.findall(r"`(\w+)", cells))
+    assert all(f"`{name}" in sections[0] for name in keras_softtree.__all__)
+
+
+@pytest.mark.parametrize("name", ["layers", "reading", "command-line", "tables"])
 def test_snippets_run(name, digits_run, tmp_path, monkeypatch):
     shutil.copytree(digits_run.path, tmp_path / "runs" / "demo")
     (tmp_path / "saved_models").symlink_to(ROOT / "saved_models")

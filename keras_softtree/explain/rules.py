@@ -82,7 +82,10 @@ def _soft_rule(subject: Subject, features: np.ndarray, weights: np.ndarray, bias
         return Rule(f"{names[0]}{rest} {'≥' if first > 0 else '≤'} {limit:.10g}", agreement)
 
     rules = [with_terms(count + 1) for count in range(min(_MOST_TERMS, len(terms)))]
-    return max(rules, key=lambda rule: min(rule.agreement, _GOOD_AGREEMENT))
+    # At a lopsided gate, even a rule that sends every row one way is nearly always right.
+    smaller_side = min(np.mean(logits >= 0), np.mean(logits < 0))
+    enough = max(_GOOD_AGREEMENT, 1 - float(smaller_side) / 4)
+    return max(rules, key=lambda rule: min(rule.agreement, enough))
 
 
 def _rounded(value: float, spread: float) -> float:
