@@ -24,6 +24,7 @@ def test_a_run_holds_what_the_docs_say(digits_run):
     assert record["schema"]["class_names"] == list("0123456789")
     assert {name for name, value in record["settings"].items() if value is None} == {
         "image_size",
+        "target",
         "teacher",
     }
     assert [row["epoch"] for row in digits_run.history] == list(range(1, 9))
