@@ -66,8 +66,11 @@ class RowStore:
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return these rows, as float32."""
+        return self.take_as_stored(indices).astype(np.float32)
+
+    def take_as_stored(self, indices: np.ndarray) -> np.ndarray:
         if self._memory is not None:
-            return self._memory[indices].astype(np.float32, copy=False)
+            return self._memory.take(indices, axis=0)
         size, file = self._row_bytes, self._file.raw
         parts = []
         with self._lock:
@@ -75,7 +78,7 @@ class RowStore:
                 file.seek(offset)
                 parts.append(file.read(size))
         rows = np.frombuffer(b"".join(parts), self.dtype)
-        return rows.reshape(len(indices), *self.shape).astype(np.float32)
+        return rows.reshape(len(indices), *self.shape)
 
     def _check_space(self) -> None:
         folder = tempfile.gettempdir()

@@ -148,8 +148,8 @@ def _time(task: _Task, dataset: Dataset) -> float:
     step().numpy()
     traced = time.monotonic()
     while count + 1 < learner.batches.steps and time.monotonic() - traced < _TIMED_SECONDS:
-        step().numpy()
-        count += 1
+        step(stride := min(count + 1, learner.batches.steps - count - 1)).numpy()
+        count += stride
     pace = (time.monotonic() - traced) / max(count, 1)
     return 2 * (traced - began) + _OVERHEAD * pace * learner.batches.steps
 

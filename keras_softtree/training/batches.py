@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_softtree.data import Split
+from keras_softtree.data.store import CHUNK_BYTES
 from keras_softtree.training.settings import Settings
 
 _ORDER_STREAM, _AUGMENT_STREAM = 1, 2
@@ -32,7 +33,7 @@ class Batches:
         part = slice(replica * size, (replica + 1) * size)
         epoch, batch = divmod(step, self.steps_per_epoch)
         indices = self._order(epoch)[batch][part]
-        inputs = self._split.inputs(indices)
+        inputs = self._split.store.take_as_stored(self._split.rows[indices])
         if settings.shift or settings.flip:
             random = np.random.default_rng([settings.seed, _AUGMENT_STREAM, step])
             draws = random.random((settings.batch_size, 3))[part]
@@ -45,15 +46,20 @@ class Batches:
         first_replica = context.input_pipeline_id * local
         examples = self.shard(0, 0)
 
-        def load(number: Any) -> tuple[np.ndarray, np.ndarray]:
-            return self.shard(int(number) // local, first_replica + int(number) % local)
+        # Calling Python costs as much as a small model's step, so each call loads several.
+        end, together = self.steps * local, max(1, CHUNK_BYTES // (4 * examples[0].size))
 
-        def element(number: Any) -> tuple[Any, ...]:
-            tensors = tf.numpy_function(load, [number], [example.dtype for example in examples])
-            return tuple(map(tf.ensure_shape, tensors, [example.shape for example in examples]))
+        def load(first: Any) -> list[np.ndarray]:
+            numbers = range(int(first), min(int(first) + together, end))
+            shards = [self.shard(n // local, first_replica + n % local) for n in numbers]
+            return [np.stack(part) for part in zip(*shards, strict=True)]
 
-        numbers = tf.data.Dataset.range(first_step * local, self.steps * local)
-        return numbers.map(tf.autograph.experimental.do_not_convert(element)).prefetch(4 * local)
+        def elements(first: Any) -> tuple[Any, ...]:
+            tensors = tf.numpy_function(load, [first], [example.dtype for example in examples])
+            return tuple(map(tf.ensure_shape, tensors, [(None, *x.shape) for x in examples]))
+
+        firsts = tf.data.Dataset.range(first_step * local, end, together)
+        return firsts.map(tf.autograph.experimental.do_not_convert(elements)).prefetch(2).unbatch()
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._settings.seed, _ORDER_STREAM, epoch])

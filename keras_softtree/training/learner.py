@@ -93,8 +93,8 @@ class Learner:
         kept = self._kept.weights if self._kept else []
         return [*self._trainee.variables, *self._optimizer.variables, *kept]
 
-    def stepper(self, first_step: int) -> Callable[[], Any]:
-        """A function that takes the next step, and returns its loss and mean error."""
+    def stepper(self, first_step: int) -> Callable[..., Any]:
+        """A function that takes the next `count` steps, and sums their losses and mean errors."""
         strategy = self.devices.strategy
         dataset = strategy.distribute_datasets_from_function(
             partial(self.batches.dataset, first_step)
@@ -103,11 +103,24 @@ class Learner:
         if self._gains_from_xla():
             replica_step = tf.function(replica_step, jit_compile=True, autograph=False)
 
-        @tf.function(autograph=False)
         def step(batches: Any) -> Any:
             return self.finish_step(strategy.run(replica_step, next(batches)))
 
-        return partial(step, iter(dataset))
+        batches = iter(dataset)
+        if self.settings.replicas > 1:  # Compiled loops over replicas are fragile.
+            one = tf.function(step, autograph=False)
+            return lambda count=1: tf.add_n([one(batches) for _ in range(count)])
+
+        @tf.function(autograph=False)
+        def steps(batches: Any, count: Any) -> Any:
+            return tf.while_loop(
+                lambda done, _: done < count,
+                lambda done, totals: (done + 1, totals + step(batches)),
+                (0, tf.zeros(2, tf.float64)),
+                parallel_iterations=1,
+            )[1]
+
+        return lambda count=1: steps(batches, tf.constant(count))
 
     def finish_step(self, figures: Any) -> Any:
         """The part of a step that runs outside the replicas."""
@@ -158,6 +171,7 @@ class Learner:
 
     def replica_step(self, inputs: Any, targets: Any) -> Any:
         settings, trainee = self.settings, self._trainee
+        inputs = tf.cast(inputs, tf.float32)
         if settings.regression:
             wanted = (targets - self._mean) / self._spread
         else:

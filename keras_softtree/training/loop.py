@@ -20,8 +20,9 @@ from keras_softtree.training.learner import Learner
 
 CHECKPOINT_SECONDS = 120
 
-# Reading the loss waits for the device, so it is read only this often.
+# Steps run in one compiled loop between looks at the loss, and at Ctrl-C.
 _STEPS_PER_CHECK = 16
+_RAW_STEPS_PER_CHECK = 128
 
 
 def run_epochs(
@@ -32,11 +33,12 @@ def run_epochs(
     step = learner.stepper(position.step)
     began = saved = time.monotonic()
     earlier_seconds, pace_from = position.seconds, None
+    stride = _RAW_STEPS_PER_CHECK if learner.settings.backbone == "none" else _STEPS_PER_CHECK
     stopped = _stops_early(learner, position)
 
     with progress_bar("Training", steps, position.step) as advance:
         while position.step < steps and not stopped:
-            count = min(_STEPS_PER_CHECK, per_epoch - position.step % per_epoch)
+            count = min(stride, per_epoch - position.step % per_epoch)
             totals = _take_steps(step, count) + position.epoch_totals
             position.step += count
             position.epoch_totals = totals.tolist()
@@ -82,9 +84,9 @@ def _stops_early(learner: Learner, position: Position) -> bool:
     return not devices.agree(int(stop)) or stop
 
 
-def _take_steps(step: Callable[[], Any], count: int) -> np.ndarray:
+def _take_steps(step: Callable[[int], Any], count: int) -> np.ndarray:
     try:
-        return np.sum([step() for _ in range(count)], axis=0)
+        return np.asarray(step(count))
     except tf.errors.ResourceExhaustedError as error:
         raise InputError("The device ran out of memory. Use a smaller batch or model.") from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
