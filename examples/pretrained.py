@@ -1,9 +1,11 @@
 """A tree on a pretrained ResNet-18: first with the backbone frozen, and then fine-tuned.
 
-    pip install keras-hub huggingface-hub safetensors
+    pip install --pre --no-deps keras-hub-nightly
+    pip install huggingface-hub kagglehub safetensors sentencepiece tensorflow-text tokenizers
     python examples/pretrained.py FOLDER
 
-FOLDER has `train/` and `test/`, each with one folder of images for each class.
+FOLDER has `train/` and `test/`, each with one folder of images for each class. It takes the
+nightly build because keras-hub's releases from 0.26 to 0.32 do not import under Keras 3.16.
 """
 
 import sys
