@@ -25,7 +25,7 @@ test-estimators: $(VENV)/.installed-dev
 
 # The layers on JAX and PyTorch, and their outputs against TensorFlow's.
 test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed
-	KERAS_BACKEND=jax $(BACKENDS)/bin/python -m pytest tests/layers
+	KERAS_BACKEND=jax $(BACKENDS)/bin/python -m pytest tests/layers -n 2
 	KERAS_BACKEND=torch $(BACKENDS)/bin/python -m pytest tests/layers
 	OTHER_PYTHON=$(BACKENDS)/bin/python $(BIN)/pytest tests/system/check_backends.py
 

@@ -1,6 +1,6 @@
 """Soft routing with one row for each node, and the batch along the last axis.
 
-Every level is then a block of whole rows, which makes a training step up to twice as fast. A tree
+Every level is then a block of whole rows, which makes training much faster under XLA. A tree
 at inference keeps the batch first, since TFLite quantises only products that have it there.
 """
 
