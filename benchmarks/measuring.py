@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -21,11 +22,10 @@ def softtree(*arguments):
 
 def in_turn(functions, rounds=15, calls=20):
     """The median milliseconds of each function, timed in turn so that noise hits all alike."""
-    times = {name: [] for name in functions}
-    for function in functions.values():
-        function()
+    times, order = {name: [] for name in functions}, random.Random(0)
     for _ in range(rounds):
-        for name, function in functions.items():
+        for name, function in order.sample(list(functions.items()), len(functions)):
+            function()  # Traces it, or wakes the threads that it uses.
             start = time.perf_counter()
             for _ in range(calls):
                 function()

@@ -7,7 +7,7 @@ CASES = [(784, 5, True), (100, 5, True), (100, 8, True), (100, 5, False), (100, 
 
 
 def measure(features, depth, linear):
-    tree, dense = timed_pair(features, depth, linear, rounds=31)
+    tree, dense = timed_pair(features, depth, linear, rounds=151, calls=8)
     return {
         "Inputs": features,
         "Depth": depth,

@@ -33,12 +33,15 @@ def linear_leaves(rows: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
 def reach(left: Tensor) -> Tensor:
     """`(leaves, columns)` of a complete tree, from its `(gates, columns)` chances of going left."""
     reached, width = ops.ones_like(left[:1]), 1
-    while width <= left.shape[0]:
+    while 2 * width <= left.shape[0]:
         to_left = reached * left[width - 1 : 2 * width - 1]
         halves = [ops.expand_dims(half, 1) for half in (to_left, reached - to_left)]
         width *= 2
         reached = ops.reshape(ops.concatenate(halves, axis=1), (width, -1))
-    return reached
+    # XLA would repeat a last concatenation for each of its users. A product fuses into them.
+    right = ops.convert_to_tensor([[0], [1]], left.dtype)
+    turns = ops.expand_dims(left[width - 1 :], 1) * (1 - 2 * right) + right
+    return ops.reshape(ops.expand_dims(reached, 1) * turns, (2 * width, -1))
 
 
 def trainable_reach(logits: Tensor) -> Tensor:
@@ -54,10 +57,14 @@ def trainable_reach(logits: Tensor) -> Tensor:
         reached = reach(left)
 
         def backward(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
-            sums, levels = reached * (arguments[0] if upstream is None else upstream), []
+            sums = reached * (arguments[0] if upstream is None else upstream)
+            levels: list[Tensor] = []
             while width := sums.shape[0] // 2:
                 children = ops.reshape(sums, (width, 2, -1))
-                sums = children[:, 0] + children[:, 1]
+                if len(levels) == 1:  # A reduction stops XLA from redoing these sums at each level.
+                    sums = ops.sum(children, axis=1)
+                else:
+                    sums = children[:, 0] + children[:, 1]
                 levels.append(children[:, 0] - sums * left[width - 1 : 2 * width - 1])
             return ops.concatenate(levels[::-1], axis=0)
 
@@ -68,8 +75,18 @@ def trainable_reach(logits: Tensor) -> Tensor:
 
 def mix_constants(reached: Tensor, kernel: Tensor) -> Tensor:
     """`(outputs, batch)` from `(leaves, batch)` and `(leaves, outputs)`."""
-    padded = ops.pad(ops.transpose(kernel), ((0, 1), (0, 0)))  # A real copy, as for the gates.
-    return ops.matmul(padded, reached)[:-1]
+
+    # Padding makes a real copy of the small side, so that XLA never transposes the large one.
+    @ops.custom_gradient
+    def forward(reached: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
+        def backward(*arguments: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
+            upstream = arguments[0] if upstream is None else upstream
+            by_row = ops.pad(ops.transpose(upstream), ((0, 0), (0, 1)))
+            return ops.matmul(kernel, upstream), ops.matmul(reached, by_row)[:, :-1]
+
+        return ops.matmul(ops.pad(ops.transpose(kernel), ((0, 1), (0, 0))), reached)[:-1], backward
+
+    return forward(reached, ops.copy(kernel))  # TensorFlow takes no variable here.
 
 
 def mix_constants_by_tree(reached: Tensor, kernel: Tensor) -> Tensor:
