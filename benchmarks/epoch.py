@@ -7,6 +7,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,48 +21,48 @@ from keras_softtree.training import Settings, checkpoint, choose_devices
 from keras_softtree.training.train import fit, prepare
 
 
-def bare_loop(dataset, settings):
-    """A function that runs one epoch, with the better of XLA on and off."""
+def bare_loops(dataset, settings):
+    """Functions that time an epoch: the better of XLA on and off, for each step or for the loop."""
     learner = prepare(dataset, settings, choose_devices(1))
     rows, size = learner.data.train, learner.settings.batch_size
-    x, y, count = (
-        tf.constant(rows.inputs()),
-        tf.constant(rows.targets),
-        learner.batches.steps_per_epoch,
-    )
+    x, y = tf.constant(rows.inputs()), tf.constant(rows.targets)
+    count = learner.batches.steps_per_epoch
 
     def loop(xla):
-        step = tf.function(learner.replica_step, jit_compile=xla, autograph=False)
+        step = tf.function(learner.replica_step, jit_compile=xla == "step", autograph=False)
 
-        @tf.function
-        def epoch(order):
-            for batch in order:
-                learner.finish_step(step(tf.gather(x, batch), tf.gather(y, batch)))
+        @tf.function(jit_compile=xla == "loop")
+        def epoch(x, y, order, steps):
+            for number in tf.range(steps):
+                learner.finish_step(step(tf.gather(x, order[number]), tf.gather(y, order[number])))
 
         def seconds(steps=count):
-            order = np.resize(np.random.default_rng().permutation(len(rows)), (steps, size))
+            order = np.resize(np.random.default_rng().permutation(len(rows)), (count, size))
             began = time.perf_counter()
-            epoch(order)
+            epoch(x, y, order, tf.constant(steps))
             return time.perf_counter() - began
 
-        seconds(10)
-        return seconds
+        seconds(1)
+        return seconds, min(seconds(10) for _ in range(3))
 
-    best = min(map(loop, (False, True)), key=lambda seconds: seconds(10))
-    best()
-    return best
+    plain = loop(None)
+    return {
+        f"XLA for the {xla}": min(plain, loop(xla), key=itemgetter(1))[0]
+        for xla in ("step", "loop")
+    }
 
 
 def measure(dataset, backbone, leaves, epochs):
     settings = Settings(backbone=backbone, leaves=leaves, epochs=epochs + 1)
-    bare, save, ratios, ended = bare_loop(dataset, settings), checkpoint.save, [], None
+    loops, save, turns, ended = bare_loops(dataset, settings), checkpoint.save, [], None
 
     def save_then_take_turn(*arguments):
         """A checkpoint is the last thing in an epoch. The first epoch also traces."""
         nonlocal ended
         save(*arguments)
         if ended is not None:
-            ratios.append((time.perf_counter() - ended) / bare())
+            ours = time.perf_counter() - ended
+            turns.append({None: ours} | {bare: bare() for bare in set(loops.values())})
         ended = time.perf_counter()
 
     with (
@@ -72,7 +73,11 @@ def measure(dataset, backbone, leaves, epochs):
     return {
         "Backbone": backbone,
         "Leaves": leaves,
-        "Times the bare loop": statistics.median(ratios),
+        "Epoch, s": statistics.median(turn[None] for turn in turns),
+        **{
+            f"Times the bare loop, {name}": statistics.median(t[None] / t[bare] for t in turns)
+            for name, bare in loops.items()
+        },
     }
 
 
@@ -81,5 +86,5 @@ if __name__ == "__main__":
     parser.add_argument("data")
     console.quiet = True
     data = load_dataset(parser.parse_args().data)
-    cases = [("none", "linear", 7), ("none", "constant", 7), ("conv", "linear", 3)]
+    cases = [("none", "linear", 15), ("none", "constant", 27), ("conv", "linear", 3)]
     print_table([measure(data, *case) for case in cases])

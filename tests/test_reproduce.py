@@ -116,7 +116,7 @@ def test_a_killed_table_goes_on_and_no_cell_runs_twice(source, tmp_path):
     assert_one_message(softtree(*command, "--data", "mnist=digits"), "on other data")
 
 
-def test_mistakes_are_named_and_an_estimate_trains_nothing(source, tmp_path):
+def test_mistakes_are_named_and_an_estimate_trains_nothing(source, tmp_path, capsys):
     out = tmp_path / "out"
     assert_one_message(softtree("reproduce", 6, "--out", out), "from 1 to 5")
     assert_one_message(
@@ -124,8 +124,8 @@ def test_mistakes_are_named_and_an_estimate_trains_nothing(source, tmp_path):
     )
     assert_one_message(softtree("reproduce", 1, "--out", out, "--data", "mnis=x"), "no set mnis")
     assert not out.exists()
-    result = reproduce(
-        4, out, only=["mnist", "MLP-8", "raw"], data={"mnist": source}, estimate_only=True
-    )
+    only = iter(["mnist", "MLP-8", "raw"])
+    result = reproduce(4, out, only=only, seeds=[1, 2], data={"mnist": source}, estimate_only=True)
+    assert "2 of 2 runs" in capsys.readouterr().err
     assert result.estimated_seconds > 0
     assert not (out / "runs").exists()

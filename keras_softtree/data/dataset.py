@@ -80,12 +80,15 @@ class Split:
         row = int(self.rows[index])
         return str(row) if self.files is None else printable_path(self.files[row])
 
-    def batches(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Inputs and targets in order, each row once."""
+    def batches(
+        self, size: int | None = None, *, as_stored: bool = False
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Inputs and targets in order, each row once. Inputs are float32 unless `as_stored`."""
         size = size or min(256, rows_per_chunk(self.store.shape))
+        take = self.store.take_as_stored if as_stored else self.store.take
         for start in range(0, len(self), size):
             part = slice(start, start + size)
-            yield self.inputs(part), self.targets[part]
+            yield take(self.rows[part]), self.targets[part]
 
     def hold_out(self, count: int, seed: int) -> tuple["Split", "Split"]:
         """Split off up to `count` rows, from each class in proportion. Every class keeps a row."""

@@ -33,9 +33,9 @@ class RowStore:
         self, chunks: Iterable[np.ndarray], count: int, shape: tuple[int, ...], dtype: type
     ) -> None:
         self.count, self.shape, self.dtype = count, shape, np.dtype(dtype)
-        self._row_bytes = math.prod(shape) * self.dtype.itemsize
+        self.row_bytes = math.prod(shape) * self.dtype.itemsize
         self._memory = None
-        if count * self._row_bytes <= _MOST_BYTES_IN_MEMORY:
+        if count * self.row_bytes <= _MOST_BYTES_IN_MEMORY:
             self._memory = np.empty((count, *shape), self.dtype)
         else:
             self._check_space()
@@ -71,7 +71,7 @@ class RowStore:
     def take_as_stored(self, indices: np.ndarray) -> np.ndarray:
         if self._memory is not None:
             return self._memory.take(indices, axis=0)
-        size, file = self._row_bytes, self._file.raw
+        size, file = self.row_bytes, self._file.raw
         parts = []
         with self._lock:
             for offset in (indices.astype(np.int64) * size).tolist():
@@ -82,7 +82,7 @@ class RowStore:
 
     def _check_space(self) -> None:
         folder = tempfile.gettempdir()
-        needed, free = self.count * self._row_bytes, shutil.disk_usage(folder).free
+        needed, free = self.count * self.row_bytes, shutil.disk_usage(folder).free
         if needed > free:
             raise InputError(
                 f"The decoded data needs {needed / 1e9:,.1f} GB in {folder}, which has "

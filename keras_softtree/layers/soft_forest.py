@@ -2,6 +2,7 @@
 
 import math
 from random import getrandbits
+from types import ModuleType
 from typing import Any
 
 import keras
@@ -40,6 +41,8 @@ class SoftForest(SoftTree):
     (None, 2)
     """
 
+    is_one_tree = False
+
     def __init__(
         self,
         *,
@@ -74,11 +77,10 @@ class SoftForest(SoftTree):
             self.feature_subsets = fixed("feature_subsets", subsets)
             # Weights outside the subsets start at zero and get no gradient, so the parts agree
             # with the whole. The others are scaled up to give logits of the usual size.
-            scale = math.sqrt(features / count)
-            self.gates.initial_scale = np.tile(subsets, (1, self.shape.num_gates)) * scale
+            scales = subsets * math.sqrt(features / count)
+            self.gates.initial_scale = self._laid_out("gates", scales, np)
             if self.linear_leaves:
-                by_leaf = np.tile(subsets.T, (self.shape.num_leaves, 1))
-                self.leaves.initial_scale = by_leaf[:, None] * scale
+                self.leaves.initial_scale = self._laid_out("leaves", scales, np)
         if self.row_fraction < 1:
             keys = random.normal(0, _BAG_KEY_SCALE, (features + 1, self.num_trees))
             self.bag_keys = fixed("bag_keys", keys)
@@ -145,10 +147,14 @@ class SoftForest(SoftTree):
         if self.feature_fraction == 1:
             return kernel
         subsets = ops.convert_to_tensor(self.feature_subsets)
+        return ops.multiply(kernel, self._laid_out(part, subsets, ops))
+
+    def _laid_out(self, part: str, by_tree: Tensor, arrays: ModuleType) -> Tensor:
+        """`(features, trees)` factors, repeated to fit a part's kernel by NumPy or `keras.ops`."""
         if part == "gates":
-            return ops.multiply(kernel, ops.tile(subsets, (1, self.shape.num_gates)))
-        by_leaf = ops.tile(ops.transpose(subsets), (self.shape.num_leaves, 1))
-        return ops.multiply(kernel, ops.expand_dims(by_leaf, 1))
+            return arrays.tile(by_tree, (1, self.shape.num_gates))
+        by_leaf = arrays.tile(arrays.transpose(by_tree), (self.shape.num_leaves, 1))
+        return arrays.expand_dims(by_leaf, 1)
 
     def _view_axes(self) -> list[int]:
         return [self.num_trees]

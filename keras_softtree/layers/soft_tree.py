@@ -63,6 +63,7 @@ class SoftTree(keras.Layer):
     """
 
     num_trees = 1
+    is_one_tree = True
 
     def __init__(
         self,

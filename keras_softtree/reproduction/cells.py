@@ -62,7 +62,8 @@ class Cell:
 
 
 def table_cells(table: int) -> list[Cell]:
-    """
+    """Every cell of one of the paper's tables, with its published figures.
+
     >>> table_cells(2)[-1].settings()["keep_probability"]
     0.75
     """

@@ -80,10 +80,11 @@ def reproduce(
         "epochs": epochs,
         "mixed_precision": mixed_precision,
     }
+    chosen = choose_cells(cells, list(only))
     tasks = [
         _Task(cell, settings, results.run_folder(folder, cell, settings))
         for seed in dict.fromkeys(seeds or (range(1, 6) if table <= 3 else [1]))
-        for cell in choose_cells(cells, list(only))
+        for cell in chosen
         for settings in [Settings(**cell.settings(), **shared, seed=seed)]
     ]
     writing.check_destination(folder, RECORD, reuse=True, choices="")
@@ -116,8 +117,9 @@ def _load(folder: Path, name: str, source: Data) -> Dataset:
     dataset = load_dataset(source)
     if dataset.test is None:
         raise InputError(f"{dataset.source} has no test split to compare with the paper's figures.")
+    fingerprint = dataset.fingerprint
     for record in folder.glob(f"{results.RUNS}/*/{name}_*/*/{run.RECORD}"):
-        if (stored := Run(record.parent).record["data"])["fingerprint"] != dataset.fingerprint:
+        if (stored := Run(record.parent).record["data"])["fingerprint"] != fingerprint:
             raise InputError(
                 f"{folder} has runs of {name} on other data ({stored['source']}). Give the same "
                 "data, or choose a new folder."
@@ -144,12 +146,13 @@ def _time(task: _Task, dataset: Dataset) -> float:
     began = time.monotonic()
     learner = prepare(dataset, task.settings, choose_devices(None))
     assert isinstance(learner, Learner)
-    step, count = learner.stepper(0), 0
-    step().numpy()
+    blocks, count = learner.take_steps(0), 0
+    next(blocks)
     traced = time.monotonic()
-    while count + 1 < learner.batches.steps and time.monotonic() - traced < _TIMED_SECONDS:
-        step(stride := min(count + 1, learner.batches.steps - count - 1)).numpy()
-        count += stride
+    for steps, _ in blocks:
+        count += steps
+        if time.monotonic() - traced > _TIMED_SECONDS:
+            break
     pace = (time.monotonic() - traced) / max(count, 1)
     return 2 * (traced - began) + _OVERHEAD * pace * learner.batches.steps
 

@@ -1,7 +1,7 @@
 """Error and readability figures, counting each row exactly once."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def score(predictor: Predictor, split: Split, *, brier: bool = False) -> dict[st
     totals: dict[str, float] = defaultdict(float)
     weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
     leaves, done = [], 0
-    for inputs, targets in split.batches():
+    for inputs, targets in split.batches(as_stored=True):
         answers = predictor(inputs)
         rows = (_class_rows if classes else _value_rows)(answers, targets)
         if brier and classes:
@@ -59,6 +59,11 @@ def score(predictor: Predictor, split: Split, *, brier: bool = False) -> dict[st
 def headline(figures: dict[str, Any]) -> float:
     """The figure that models are ranked by. Lower is better."""
     return float(figures["error_percent" if "error_percent" in figures else "rmse"])
+
+
+def ranking(figures: dict[str, Any]) -> tuple[float, float]:
+    """A key to sort models by. Few rows often give equal errors, so cross-entropy breaks ties."""
+    return headline(figures), figures.get("cross_entropy", 0.0)
 
 
 def summary(figures: dict[str, Any]) -> str:
@@ -113,10 +118,10 @@ def _leaf_figures(leaf: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
         "leaves_in_use": int((sizes >= IN_USE_SHARE * len(leaf)).sum()),
     }
     if targets.ndim == 1:
-        majority: dict[int, int] = defaultdict(int)
-        for (index, _), count in Counter(zip(leaf.tolist(), targets.tolist(), strict=True)).items():
-            majority[index] = max(majority[index], count)
-        figures["purity_percent"] = 100 * sum(majority.values()) / len(leaf)
+        classes, majority = int(targets.max()) + 1, np.zeros_like(sizes)
+        pairs, counts = np.unique(leaf.astype(np.int64) * classes + targets, return_counts=True)
+        np.maximum.at(majority, pairs // classes, counts)
+        figures["purity_percent"] = 100 * int(majority.sum()) / len(leaf)
     else:
         centred = targets - targets.mean(axis=0, dtype=np.float64)
         between = sum((np.bincount(leaf, c) ** 2 / np.maximum(sizes, 1)).sum() for c in centred.T)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
-from keras_softtree.layers import ClassicTrees, SoftForest
+from keras_softtree.layers import ClassicTrees
 from keras_softtree.layers.finding import find_trees, routed
 from keras_softtree.layers.observing import observe_trees
 
@@ -47,14 +47,14 @@ class KerasPredictor:
     def __init__(self, model: keras.Model, schema: Schema, routing: str | None = None) -> None:
         require_tensorflow()
         self.schema = schema
-        model = behind_columns(model) if schema.columns else model
+        model = behind_columns(model) if schema.columns else model  # It may be a bare layer.
 
         def answer(inputs: Any) -> dict[str, Any]:
             with routed(model, routing), observe_trees() as calls:
                 answers = {"outputs": model(inputs, training=False)}
             if calls and len(calls[-1].inputs.shape) == 2:
                 head = calls[-1]
-                if not isinstance(head.tree, SoftForest):
+                if head.tree.is_one_tree:
                     answers["leaf"] = head.tree.leaf_index(head.inputs)
                 if head.outputs is answers["outputs"] and not isinstance(head.tree, ClassicTrees):
                     hard = head.one_path
@@ -71,7 +71,7 @@ class KerasPredictor:
     def __call__(self, inputs: np.ndarray) -> Answers:
         size = self._rows_per_call
         parts = [
-            self._answer(tf.constant(inputs[start : start + size], tf.float32))
+            self._answer(tf.cast(inputs[start : start + size], tf.float32))
             for start in range(0, len(inputs), size)
         ]
         return Answers(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})

@@ -4,17 +4,20 @@ That is what lets a resumed run, and any number of replicas, see the same batche
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_softtree.data import Split
-from keras_softtree.data.store import CHUNK_BYTES
 from keras_softtree.training.settings import Settings
 
 _ORDER_STREAM, _AUGMENT_STREAM = 1, 2
+
+# A call from Python costs as much as a small model's step. But Ctrl-C waits for a block to end.
+_BLOCK_STEPS, _RAW_BLOCK_STEPS = 16, 128
+_BLOCK_BYTES = 8_000_000
 
 
 class Batches:
@@ -25,41 +28,47 @@ class Batches:
         self.steps_per_epoch = math.ceil(len(split) / settings.batch_size)
         self.steps = self.steps_per_epoch * settings.epochs
         self._order = lru_cache(2)(self._shuffle)
+        most = _RAW_BLOCK_STEPS if settings.backbone == "none" else _BLOCK_STEPS
+        most = max(1, min(most, _BLOCK_BYTES // (settings.batch_size * split.store.row_bytes)))
+        self._block_size = math.ceil(self.steps_per_epoch / math.ceil(self.steps_per_epoch / most))
 
-    def shard(self, step: int, replica: int) -> tuple[np.ndarray, np.ndarray]:
-        """One replica's part of a step's batch."""
-        settings = self._settings
+    def blocks(self, first_step: int) -> Iterator[range]:
+        """The remaining steps, in runs that are loaded and taken at once, within one epoch each."""
+        while first_step < self.steps:
+            count = min(self._block_size, self.steps_per_epoch - first_step % self.steps_per_epoch)
+            yield range(first_step, first_step + count)
+            first_step += count
+
+    def shards(self, first_step: int, replica: int) -> tuple[np.ndarray, np.ndarray]:
+        """One replica's part of each batch of a block, as `(steps, rows, ...)`.
+
+        A short block is filled up, so that XLA compiles for one shape only.
+        """
+        settings, split = self._settings, self._split
         size = settings.batch_size // settings.replicas
         part = slice(replica * size, (replica + 1) * size)
-        epoch, batch = divmod(step, self.steps_per_epoch)
-        indices = self._order(epoch)[batch][part]
-        inputs = self._split.store.take_as_stored(self._split.rows[indices])
+        steps = range(first_step, first_step + self._block_size)
+        order = self._order(first_step // self.steps_per_epoch)
+        indices = order[np.remainder(steps, self.steps_per_epoch), part]
+        inputs = split.store.take_as_stored(split.rows[indices.ravel()])
         if settings.shift or settings.flip:
-            random = np.random.default_rng([settings.seed, _AUGMENT_STREAM, step])
-            draws = random.random((settings.batch_size, 3))[part]
+            streams = (np.random.default_rng([settings.seed, _AUGMENT_STREAM, n]) for n in steps)
+            draws = np.concatenate([s.random((settings.batch_size, 3))[part] for s in streams])
             inputs = augment(inputs, draws, settings.shift, settings.flip)
-        return inputs, self._split.targets[indices]
+        return inputs.reshape(*indices.shape, *split.store.shape), split.targets[indices]
 
     def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
-        """The shards of one worker's replicas, step by step."""
+        """For each block, the shards of each of one worker's replicas."""
         local = context.num_replicas_in_sync // context.num_input_pipelines
         first_replica = context.input_pipeline_id * local
-        examples = self.shard(0, 0)
 
-        # Calling Python costs as much as a small model's step, so each call loads several.
-        end, together = self.steps * local, max(1, CHUNK_BYTES // (4 * examples[0].size))
+        def load() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for block in self.blocks(first_step):
+                for replica in range(first_replica, first_replica + local):
+                    yield self.shards(block.start, replica)
 
-        def load(first: Any) -> list[np.ndarray]:
-            numbers = range(int(first), min(int(first) + together, end))
-            shards = [self.shard(n // local, first_replica + n % local) for n in numbers]
-            return [np.stack(part) for part in zip(*shards, strict=True)]
-
-        def elements(first: Any) -> tuple[Any, ...]:
-            tensors = tf.numpy_function(load, [first], [example.dtype for example in examples])
-            return tuple(map(tf.ensure_shape, tensors, [(None, *x.shape) for x in examples]))
-
-        firsts = tf.data.Dataset.range(first_step * local, end, together)
-        return firsts.map(tf.autograph.experimental.do_not_convert(elements)).prefetch(2).unbatch()
+        specs = tuple(tf.TensorSpec(x.shape, x.dtype) for x in self.shards(0, 0))
+        return tf.data.Dataset.from_generator(load, output_signature=specs).prefetch(local)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._settings.seed, _ORDER_STREAM, epoch])

@@ -1,7 +1,7 @@
 """A model in training: its optimizer, its step, and the plain model that it has become."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -93,34 +93,34 @@ class Learner:
         kept = self._kept.weights if self._kept else []
         return [*self._trainee.variables, *self._optimizer.variables, *kept]
 
-    def stepper(self, first_step: int) -> Callable[..., Any]:
-        """A function that takes the next `count` steps, and sums their losses and mean errors."""
+    def take_steps(self, first_step: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Train block by block. Yields its number of steps, and their summed losses and errors."""
         strategy = self.devices.strategy
         dataset = strategy.distribute_datasets_from_function(
             partial(self.batches.dataset, first_step)
         )
-        replica_step = self.replica_step
-        if self._gains_from_xla():
-            replica_step = tf.function(replica_step, jit_compile=True, autograph=False)
 
-        def step(batches: Any) -> Any:
-            return self.finish_step(strategy.run(replica_step, next(batches)))
+        def step(shards: Any, number: Any) -> Any:
+            return self.finish_step(
+                strategy.run(lambda x, y: self.replica_step(x[number], y[number]), shards)
+            )
 
-        batches = iter(dataset)
-        if self.settings.replicas > 1:  # Compiled loops over replicas are fragile.
-            one = tf.function(step, autograph=False)
-            return lambda count=1: tf.add_n([one(batches) for _ in range(count)])
-
-        @tf.function(autograph=False)
-        def steps(batches: Any, count: Any) -> Any:
+        @tf.function(jit_compile=self._gains_from_xla(), autograph=False)
+        def compiled_loop(shards: Any, count: Any) -> Any:
             return tf.while_loop(
                 lambda done, _: done < count,
-                lambda done, totals: (done + 1, totals + step(batches)),
+                lambda done, totals: (done + 1, totals + step(shards, done)),
                 (0, tf.zeros(2, tf.float64)),
                 parallel_iterations=1,
             )[1]
 
-        return lambda count=1: steps(batches, tf.constant(count))
+        one = tf.function(step, autograph=False)
+        for block, shards in zip(self.batches.blocks(first_step), dataset, strict=False):
+            if self.settings.replicas > 1:  # Compiled loops over replicas are fragile.
+                totals = tf.add_n([one(shards, number) for number in tf.range(len(block))])
+            else:
+                totals = compiled_loop(shards, tf.constant(len(block)))
+            yield len(block), totals.numpy()
 
     def finish_step(self, figures: Any) -> Any:
         """The part of a step that runs outside the replicas."""
@@ -139,13 +139,13 @@ class Learner:
 
     def validate(self) -> dict[str, Any]:
         assert self.data.validation is not None
-        self._plain = self.model()
+        self.model()  # Brings the predictor's weights up to date.
         return score(self._predictor, self.data.validation, brier=bool(self.settings.patience))
 
     def keep(self) -> None:
-        """Make the weights so far the result, unless later ones are kept."""
+        """Make the weights that were last validated the result, unless later ones are kept."""
         assert self._kept is not None
-        self._kept.set_weights(self.model().get_weights())
+        self._kept.set_weights(self._plain.get_weights())
 
     def result(self) -> keras.Model:
         return self._kept or self.model()

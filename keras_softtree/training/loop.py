@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,26 +19,21 @@ from keras_softtree.training.learner import Learner
 
 CHECKPOINT_SECONDS = 120
 
-# Steps run in one compiled loop between looks at the loss, and at Ctrl-C.
-_STEPS_PER_CHECK = 16
-_RAW_STEPS_PER_CHECK = 128
-
 
 def run_epochs(
     learner: Learner, position: Position, folder: Path | None, tensorboard: bool = False
 ) -> None:
     """Train from `position` to the end, advancing it. With no `folder`, nothing is written."""
     per_epoch, steps = learner.batches.steps_per_epoch, learner.batches.steps
-    step = learner.stepper(position.step)
+    blocks = learner.take_steps(position.step)
     began = saved = time.monotonic()
     earlier_seconds, pace_from = position.seconds, None
-    stride = _RAW_STEPS_PER_CHECK if learner.settings.backbone == "none" else _STEPS_PER_CHECK
     stopped = _stops_early(learner, position)
 
     with progress_bar("Training", steps, position.step) as advance:
         while position.step < steps and not stopped:
-            count = min(stride, per_epoch - position.step % per_epoch)
-            totals = _take_steps(step, count) + position.epoch_totals
+            count, totals = _next_block(blocks)
+            totals = totals + position.epoch_totals
             position.step += count
             position.epoch_totals = totals.tolist()
             _check_finite(totals, "loss", position.step)
@@ -84,9 +78,9 @@ def _stops_early(learner: Learner, position: Position) -> bool:
     return not devices.agree(int(stop)) or stop
 
 
-def _take_steps(step: Callable[[int], Any], count: int) -> np.ndarray:
+def _next_block(blocks: Iterator[tuple[int, np.ndarray]]) -> tuple[int, np.ndarray]:
     try:
-        return np.asarray(step(count))
+        return next(blocks)
     except tf.errors.ResourceExhaustedError as error:
         raise InputError("The device ran out of memory. Use a smaller batch or model.") from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:

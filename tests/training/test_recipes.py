@@ -86,7 +86,8 @@ def test_each_epoch_has_every_row_in_full_batches_and_a_new_order():
 
     def rows(epoch, seed=0):
         batches = Batches(split, Settings(batch_size=32, epochs=2, replicas=2, seed=seed))
-        shards = [batches.shard(2 * epoch + s, replica) for s in (0, 1) for replica in (0, 1)]
+        blocks = [batches.shards(2 * epoch, replica) for replica in (0, 1)]
+        shards = [(x[step], y[step]) for step in (0, 1) for x, y in blocks]
         assert all(len(x) == 16 and (x[:, 0] % 2 == y).all() for x, y in shards)
         return np.concatenate([x[:, 0] for x, _ in shards]).tolist()
 

@@ -7,7 +7,7 @@ import pytest
 from keras_softtree import InputError, Readable, SoftTree
 from keras_softtree.data import load_dataset
 from keras_softtree.inference import evaluate
-from keras_softtree.training import Settings, choose_devices, recipes, train
+from keras_softtree.training import Settings, batches, choose_devices, recipes, train
 from keras_softtree.training.learner import Learner
 from tests.helpers import array, assert_same_weights, normal, randomise, stripes
 
@@ -23,13 +23,15 @@ CONV = Settings(depth=3, z_dim=8, epochs=1, batch_size=32, keep_probability=0.5,
     ],
     ids=["default", "paper", "shared steps"],
 )
-def test_one_step_on_two_replicas_equals_one_on_a_single_device(change):
+def test_one_step_on_two_replicas_equals_one_on_a_single_device(change, monkeypatch):
+    monkeypatch.setattr(batches, "_BLOCK_BYTES", 0)
     dataset, stepped = load_dataset(stripes(64)), []
     for replicas in (1, 2):
         settings = recipes.resolve(replace(CONV, **change), dataset, replicas)
         learner = Learner(settings, dataset, choose_devices(replicas))
         start = learner.model().get_weights()
-        loss = learner.stepper(0)().numpy()
+        steps, loss = next(learner.take_steps(0))
+        assert steps == 1
         stepped.append((learner.model(), loss))
         assert np.abs(learner.model().get_weights()[0] - start[0]).max() > 1e-4
     assert_same_weights(stepped[0][0], stepped[1][0], 1e-5)

@@ -10,7 +10,7 @@ import pytest
 
 from keras_softtree import InputError
 from keras_softtree.runs import Run, writing
-from keras_softtree.training import Settings, checkpoint, loop, train
+from keras_softtree.training import Settings, batches, checkpoint, learner, loop, train
 from tests.helpers import SOFTTREE, assert_one_message, assert_same_weights, softtree, stripes
 
 DATA = stripes(200)
@@ -43,7 +43,7 @@ def fill_disk_at(patch, number):
     patch.setattr(loop, "CHECKPOINT_SECONDS", 0)  # Then every second one is within an epoch.
 
 
-@pytest.mark.parametrize(("failing_write", "step"), [(1, 0), (3, 23), (4, 39)])
+@pytest.mark.parametrize(("failing_write", "step"), [(1, 0), (3, 23), (4, 35)])
 def test_a_full_disk_resumes_exactly(uninterrupted, failing_write, step, tmp_path, capsys):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
         fill_disk_at(patch, failing_write)
@@ -52,6 +52,19 @@ def test_a_full_disk_resumes_exactly(uninterrupted, failing_write, step, tmp_pat
     assert (f"from step {step}." in capsys.readouterr().err) == (step > 0)
     assert_same_weights(run.model, uninterrupted.model)
     assert [row["loss"] for row in run.history] == [row["loss"] for row in uninterrupted.history]
+
+
+def test_a_loop_under_xla_takes_the_same_steps_and_resumes_exactly(tmp_path, monkeypatch):
+    settings = Settings(backbone="none", depth=2, dropout=0, epochs=2, batch_size=8)
+    plain = train(DATA, tmp_path / "plain", settings)
+    monkeypatch.setattr(learner, "_FEWEST_XLA_STEPS", 0)
+    monkeypatch.setattr(batches, "_RAW_BLOCK_STEPS", 5)  # The last of an epoch's blocks is short.
+    whole = train(DATA, tmp_path / "whole", settings)
+    assert_same_weights(whole.model, plain.model, 1e-3)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
+        fill_disk_at(patch, 3)
+        train(DATA, tmp_path / "cut", settings)
+    assert_same_weights(train(DATA, tmp_path / "cut", settings, resume=True).model, whole.model)
 
 
 def test_two_replicas_resume_exactly(tmp_path):
