@@ -1,13 +1,12 @@
 """The first layer of a table's model, which turns named columns into one matrix of codes."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import keras
 
-from keras_softtree.columns.column import MISSING_TEXT, UNKNOWN, Column
+from keras_softtree.columns.column import UNKNOWN, Column
 from keras_softtree.layers.tensors import Tensor
 
 
@@ -55,9 +54,7 @@ def _category_codes(cells: Tensor, column: Column) -> Tensor:
         return tf.where(tf.reduce_any(matches, 1), tf.reduce_sum(found, 1), otherwise)
 
     cells, lowered = stripped(cells)
-    exact = {name: code for code, name in enumerate(column.categories or ())}
-    loose = {**column.codes_in_any_case, **dict.fromkeys(MISSING_TEXT, math.nan)}
-    return look_up(cells, exact, look_up(lowered, loose, float(UNKNOWN)))
+    return look_up(cells, column.exact_codes, look_up(lowered, column.loose_codes, float(UNKNOWN)))
 
 
 def with_columns(model: keras.Model, columns: Sequence[Column] | None) -> keras.Model:

@@ -31,11 +31,16 @@ class Column:
         return cls(str(content["name"]), None if categories is None else tuple(categories))
 
     @cached_property
-    def codes_in_any_case(self) -> dict[str, int]:
-        """By lower-case name, for the categories that differ from all others in more than case."""
+    def exact_codes(self) -> dict[str, float]:
+        return {name: code for code, name in enumerate(self.categories or ())}
+
+    @cached_property
+    def loose_codes(self) -> dict[str, float]:
+        """By lower-case text: missing cells, and categories that differ in more than case."""
         lowered = [category.lower() for category in self.categories or ()]
         counts = Counter(lowered)
-        return {name: code for code, name in enumerate(lowered) if counts[name] == 1}
+        distinct = {name: code for code, name in enumerate(lowered) if counts[name] == 1}
+        return {**distinct, **dict.fromkeys(MISSING_TEXT, math.nan)}
 
     def codes(self, cells: list[str]) -> np.ndarray:
         """The codes of a category column's cells, which have no spaces around them.
@@ -43,8 +48,7 @@ class Column:
         >>> Column("sex", ("f", "m")).codes(["m", "F", "x", "N/A"]).tolist()
         [1.0, 0.0, -1.0, nan]
         """
-        exact = {name: code for code, name in enumerate(self.categories or ())}
-        loose = {**self.codes_in_any_case, **dict.fromkeys(MISSING_TEXT, math.nan)}
+        exact, loose = self.exact_codes, self.loose_codes
         return np.array([exact.get(c, loose.get(c.lower(), UNKNOWN)) for c in cells], np.float32)
 
     def cells(self, codes: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import headline, summary
+from keras_softtree.scoring import headline, ranking, summary
 from keras_softtree.training import Settings, choose_devices, recipes, train
 from keras_softtree.training.settings import CLASSIC_HEADS, HEADS
 from keras_softtree.training.train import load_for
@@ -85,6 +85,8 @@ def compare(
         heads = [head for head in HEADS if raw or head not in CLASSIC_HEADS]
     each = {h: replace(settings, head=h, soften=settings.soften and h == "tree") for h in heads}
     writing.check_destination(folder, RECORD, resume, ", or use --resume")
+    if (folder / RECORD).exists():
+        run.read_record(folder / RECORD, "comparison", FORMAT_VERSION)
     dataset = data if isinstance(data, Dataset) else load_for(data, settings)
     if dataset.test is None:
         rest, test = dataset.train.hold_out(round(TEST_SHARE * len(dataset.train)), settings.seed)
@@ -120,7 +122,8 @@ def _train(dataset: Dataset, folder: Path, settings: Settings) -> Run:
 def _rows(runs: dict[str, Run], dataset: Dataset) -> list[dict[str, Any]]:
     figure = "error_percent" if dataset.schema.class_names else "rmse"
     latencies = _latencies_ms(runs, tf.constant(dataset.train.inputs(slice(1))))
-    rows = [
+    ranked = sorted(runs.items(), key=lambda item: ranking(item[1].metrics["validation"]))
+    return [
         {
             "head": head,
             **{f"{k}_{figure}": headline(finished.metrics[k]) for k in ("validation", "test")},
@@ -128,11 +131,8 @@ def _rows(runs: dict[str, Run], dataset: Dataset) -> list[dict[str, Any]]:
             "latency_ms": round(latencies[head], 3),
             "size_kb": round((finished.path / run.MODEL).stat().st_size / 1000, 1),
         }
-        for head, finished in runs.items()
+        for head, finished in ranked
     ]
-    # Few validation rows often give equal errors. Cross-entropy breaks the ties.
-    ties = {head: own.metrics["validation"].get("cross_entropy", 0) for head, own in runs.items()}
-    return sorted(rows, key=lambda row: (row[f"validation_{figure}"], ties[row["head"]]))
 
 
 def _latencies_ms(runs: dict[str, Run], row: tf.Tensor) -> dict[str, float]:

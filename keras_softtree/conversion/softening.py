@@ -7,8 +7,8 @@ import numpy as np
 from keras_softtree.conversion.sklearn_trees import read_trees
 from keras_softtree.errors import InputError
 from keras_softtree.layers import SoftTree
-from keras_softtree.trees import MAX_DEPTH, TreeShape
-from keras_softtree.trees.nodes import numbering
+from keras_softtree.trees import MAX_DEPTH
+from keras_softtree.trees.nodes import layout
 
 # A gate's logit changes by about this much over one standard deviation of its feature.
 _STEEPNESS = 4
@@ -45,8 +45,7 @@ def soften(
     if not np.isfinite(x).all() or not np.isfinite(source.threshold).all():
         raise InputError("A soft tree takes no missing values. Fill them in before growing a tree.")
 
-    places = numbering(np.c_[source.left, source.right])
-    shape = TreeShape(node for node in places if 2 * node + 1 not in places)
+    shape, places = layout(np.c_[source.left, source.right])
     gates, leaves = ([places[n] for n in nodes] for nodes in (shape.gate_nodes, shape.leaf_nodes))
     # Multiplying by a power of two is exact, so a row on a threshold still goes left.
     spread = x.std(axis=0, dtype=np.float64)[source.feature[gates]]

@@ -50,7 +50,7 @@ def _classic_rule(
     name = subject.input_name(feature.column)
     if threshold == np.inf:
         return Rule(f"{name} is not missing")
-    sign = "≤" if getattr(subject.tree, "ties_left", True) else "<"
+    sign = "≤" if subject.tree.ties_left else "<"
     gaps = " or is missing" if missing_left and has_gaps[index] else ""
     return Rule(f"{name} {sign} {threshold:.7g}{gaps}")
 

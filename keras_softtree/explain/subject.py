@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_softtree.errors import InputError
 from keras_softtree.export.endpoint import Endpoint, ModelOrRun, open_keras
-from keras_softtree.layers import ClassicTrees, SoftForest, SoftTree, TableFeatures
+from keras_softtree.layers import ClassicTrees, SoftTree, TableFeatures
 from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.observing import TreeCall, observe_trees
 from keras_softtree.layers.table_features import Feature
@@ -24,7 +24,7 @@ _KEEP_PIXELS_IN_PLACE = (*_KEEP_VALUES, keras.layers.Rescaling, keras.layers.Nor
 def has_single_tree(model: keras.Model) -> bool:
     """Whether the last tree layer is one soft or classic tree."""
     trees = [layer for layer in all_layers(model) if isinstance(layer, SoftTree | ClassicTrees)]
-    return any(getattr(t, "is_one_tree", not isinstance(t, SoftForest)) for t in trees[-1:])
+    return bool(trees) and trees[-1].is_one_tree
 
 
 class Subject:
@@ -51,7 +51,9 @@ class Subject:
             raise InputError("Reading a tree needs it to see one feature vector for each row.")
         self.tree: Any = call.tree
         self.is_classic = isinstance(self.tree, ClassicTrees)
-        self.shape: TreeShape = self.tree.layout()[0] if self.is_classic else self.tree.shape
+        self.shape: TreeShape
+        self._places: dict[int, int]
+        self.shape, self._places = self.tree.layout() if self.is_classic else (self.tree.shape, {})
         self._features = tf.function(
             lambda inputs: tf.cast(self.call(inputs).inputs, tf.float32),
             [tf.TensorSpec((None, *self.schema.input_shape))],
@@ -87,7 +89,7 @@ class Subject:
     @cached_property
     def classic_splits(self) -> dict[int, tuple[int, float, bool]]:
         """Each gate's feature and threshold, and whether a missing value goes left."""
-        tree, places = self.tree, self.tree.layout()[1]
+        tree, places = self.tree, self._places
         missing, left, _ = tree.branches.numpy().reshape(-1, 3).T
         splits = list(
             zip(tree.feature.numpy(), tree.threshold.numpy(), missing == left, strict=True)

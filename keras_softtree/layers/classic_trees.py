@@ -18,7 +18,7 @@ from keras_softtree.layers.tensors import (
     with_leading_axes,
 )
 from keras_softtree.trees import TreeShape
-from keras_softtree.trees.nodes import Nodes, numbering
+from keras_softtree.trees.nodes import Nodes, layout
 
 LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes")
 
@@ -127,8 +127,7 @@ class ClassicTrees(keras.Layer):
 
     def layout(self) -> tuple[TreeShape, dict[int, int]]:
         """A single tree's shape, and the place in the arrays of each of its node numbers."""
-        places = numbering(ops.convert_to_numpy(self.branches).reshape(-1, 3)[:, 1:])
-        return TreeShape(node for node in places if 2 * node + 1 not in places), places
+        return layout(ops.convert_to_numpy(self.branches).reshape(-1, 3)[:, 1:])
 
     def leaf_index(self, inputs: Tensor) -> Tensor:
         """`(batch, ...)`: the leaf that a single tree leads to, counted from 0 at the left."""

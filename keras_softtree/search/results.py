@@ -7,7 +7,7 @@ from typing import Any
 from keras_softtree import files
 from keras_softtree.data import Split
 from keras_softtree.runs import Run, run
-from keras_softtree.scoring import KerasPredictor, headline, score
+from keras_softtree.scoring import KerasPredictor, headline, ranking, score
 from keras_softtree.search import trials
 
 TABLE = "trials.csv"
@@ -16,11 +16,11 @@ BEST = "best"
 
 
 def ranked(folder: Path) -> list[dict[str, Any]]:
-    """One row for each trial, best first and failures last. Cross-entropy breaks ties."""
+    """One row for each trial, best first and failures last."""
 
     def order(item: tuple[Path, dict[str, Any]]) -> tuple[float, ...]:
         figures = item[1].get("validation")
-        return (0, headline(figures), figures.get("cross_entropy", 0)) if figures else (1,)
+        return (0, *ranking(figures)) if figures else (1,)
 
     return [
         {

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_softtree.trees.shape import TreeShape
+
 
 class Nodes(NamedTuple):
     """One tree, whose root is node 0. Nodes that the root does not lead to are never read."""
@@ -26,12 +28,12 @@ class Nodes(NamedTuple):
         return levels
 
 
-def numbering(children: np.ndarray) -> dict[int, int]:
-    """Map node numbers, where i has the children 2i+1 and 2i+2, to rows of `children`.
+def layout(children: np.ndarray) -> tuple[TreeShape, dict[int, int]]:
+    """The tree's shape, and the row of `children` that each of its node numbers has.
 
     A leaf's children are -1, or the leaf itself.
 
-    >>> numbering(np.array([[2, 1], [-1, -1], [-1, -1]]))
+    >>> layout(np.array([[2, 1], [-1, -1], [-1, -1]]))[1]
     {0: 0, 1: 2, 2: 1}
     """
     rows, pending = {}, [(0, 0)]
@@ -39,4 +41,4 @@ def numbering(children: np.ndarray) -> dict[int, int]:
         rows[number] = row
         if children[row, 0] not in (-1, row):
             pending += [(2 * number + side + 1, int(children[row, side])) for side in (0, 1)]
-    return rows
+    return TreeShape(node for node in rows if 2 * node + 1 not in rows), rows

@@ -52,6 +52,13 @@ def test_compare_trains_every_head_on_one_split(compared, table):
     assert_one_message(softtree("compare", table, "--out", compared), "already holds")
 
 
+def test_a_comparison_of_a_later_release_is_left_alone(table, tmp_path):
+    (record := tmp_path / "comparison.json").write_text('{"format_version": 99}')
+    result = softtree("compare", table, "--target", "price", "--out", tmp_path, "--resume")
+    assert_one_message(result, "format 99")
+    assert "99" in record.read_text()
+
+
 def test_predict_takes_columns_in_any_order(compared, tmp_path):
     (tmp_path / "new.csv").write_text("age;coat;mass (kg)\n;Feathers;2,5\n3;scales;21\n")
     for head in ("forest", "xgboost"):
