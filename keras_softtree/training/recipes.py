@@ -37,7 +37,9 @@ def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
     if settings.recipe == "paper":
         settings = _paper(settings, schema, rows)
     else:
-        settings = _default(_tables(settings, schema, rows), schema, rows)
+        settings = _default(
+            _constants_on_pixels(_tables(settings, schema, rows), schema), schema, rows
+        )
     if settings.head == "mlp":
         settings = replace(settings, information_gain=0, path_loss=0, leaf_balance=0)
     if settings.head != "forest":
@@ -115,6 +117,20 @@ def _tables(settings: Settings, schema: Schema, rows: int) -> Settings:
     # Leaves need larger steps than gates, and the temperature slows only the gates.
     temperature = math.sqrt(variance * settings.feature_fraction + 4) / 2
     return _fill(settings, learning_rate=0.1, temperature=temperature)
+
+
+def _constants_on_pixels(settings: Settings, schema: Schema) -> Settings:
+    """What the default recipe does differently for constant leaves that classify raw images."""
+    kind = (settings.backbone, settings.head, settings.leaves, len(schema.input_shape))
+    if kind != ("none", "tree", "constant", 3) or settings.regression or settings.soften:
+        return settings
+    # Only the gates tell classes apart here, and hard ones stop learning. So the leaves grow
+    # fast, the temperature slows the gates, and the terms that harden them are weak.
+    term = 0.1 if 2**settings.depth >= schema.outputs else 0.0
+    temperature = max(1.0, math.sqrt(math.prod(schema.input_shape)) / 3.5)
+    return _fill(
+        settings, learning_rate=0.03, temperature=temperature, information_gain=term, path_loss=term
+    )
 
 
 def _default(settings: Settings, schema: Schema, rows: int) -> Settings:

@@ -47,6 +47,22 @@ def test_the_paper_recipe_is_as_written(data, expected, rates):
     assert optimizer.weight_decay is None
 
 
+@pytest.mark.parametrize(
+    ("shape", "depth", "expected"),
+    [
+        ((28, 28, 1), 5, (0.03, 8, 0.1, 0.1)),
+        ((28, 28, 1), 3, (0.03, 8, 0, 0)),
+        ((784,), 5, (0.3 / 28, 1, 0.5, 1)),
+    ],
+)
+def test_constant_leaves_on_pixels_learn_faster_than_their_gates(shape, depth, expected):
+    schema = Schema(shape, None, tuple("0123456789"), 10)
+    dataset = SimpleNamespace(schema=schema, train=range(60_000), validation=None)
+    own = recipes.resolve(Settings(backbone="none", leaves="constant", depth=depth), dataset, 1)
+    found = (own.learning_rate, own.temperature, own.information_gain, own.path_loss)
+    assert found == pytest.approx(expected)
+
+
 def test_the_paper_model_has_the_weights_counted_by_hand():
     settings, schema = paper((28, 28, 1), 10, 60_000)
     ones = np.ones((28, 28, 1))
