@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 from keras_softtree.inference import evaluate, open_model, predict
 from keras_softtree.runs import Run
 from keras_softtree.search import Search
-from keras_softtree.training import Settings, train
+from keras_softtree.training import Settings, recipes, train
 from tests.helpers import ROOT, softtree
 
 FASHION = ROOT / "saved_models" / "fashion_mnist"
@@ -38,6 +39,14 @@ def test_the_pretrained_run_is_whole_and_small():
     assert len(run.history) == run.settings["epochs"]
     assert run.metrics["weights"] == run.model.count_params()
     assert sum(path.stat().st_size for path in FASHION.rglob("*") if path.is_file()) < 5_000_000
+
+
+def test_the_pretrained_run_has_the_default_recipe():
+    """If the recipe moves on, keep this run under `tests/stored`, and train a new one."""
+    run = Run(FASHION / "run")
+    dataset = SimpleNamespace(schema=run.schema, train=range(60_000), validation=None)
+    today = recipes.resolve(Settings(seed=1), dataset, 1).to_json()
+    assert run.settings == {name: today[name] for name in run.settings}
 
 
 @pytest.mark.parametrize("name", ["forest", "xgboost", "serving", "cart.tflite"])
