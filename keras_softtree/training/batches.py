@@ -6,6 +6,7 @@ That is what lets a resumed run, and any number of replicas, see the same batche
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -61,14 +62,20 @@ class Batches:
         """For each block, the shards of each of one worker's replicas."""
         local = context.num_replicas_in_sync // context.num_input_pipelines
         first_replica = context.input_pipeline_id * local
+        examples = self.shards(0, 0)
+        starts = [block.start for block in self.blocks(first_step)]
 
-        def load() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for block in self.blocks(first_step):
-                for replica in range(first_replica, first_replica + local):
-                    yield self.shards(block.start, replica)
+        def load(number: Any) -> tuple[np.ndarray, np.ndarray]:
+            block, replica = divmod(int(number), local)
+            return self.shards(starts[block], first_replica + replica)
 
-        specs = tuple(tf.TensorSpec(x.shape, x.dtype) for x in self.shards(0, 0))
-        return tf.data.Dataset.from_generator(load, output_signature=specs).prefetch(local)
+        # Not `from_generator`: it changes how the whole process allocates memory, and slows it.
+        def elements(number: Any) -> tuple[Any, ...]:
+            tensors = tf.numpy_function(load, [number], [example.dtype for example in examples])
+            return tuple(map(tf.ensure_shape, tensors, [example.shape for example in examples]))
+
+        numbers = tf.data.Dataset.range(len(starts) * local)
+        return numbers.map(tf.autograph.experimental.do_not_convert(elements)).prefetch(local)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._settings.seed, _ORDER_STREAM, epoch])
