@@ -37,9 +37,8 @@ def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
     if settings.recipe == "paper":
         settings = _paper(settings, schema, rows)
     else:
-        settings = _default(
-            _constants_on_pixels(_tables(settings, schema, rows), schema), schema, rows
-        )
+        settings = _constants_on_pixels(_tables(settings, schema, rows), schema)
+        settings = _default(settings, schema, rows)
     if settings.head == "mlp":
         settings = replace(settings, information_gain=0, path_loss=0, leaf_balance=0)
     if settings.head != "forest":
