@@ -13,6 +13,9 @@ from keras_softtree.data import categories
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.files import printable_path
 
+BATCH_ROWS = 256
+"""Few enough for any backbone's feature maps."""
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -81,10 +84,10 @@ class Split:
         return str(row) if self.files is None else printable_path(self.files[row])
 
     def batches(
-        self, size: int | None = None, *, as_stored: bool = False
+        self, most_rows: int = BATCH_ROWS, *, as_stored: bool = False
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Inputs and targets in order, each row once. Inputs are float32 unless `as_stored`."""
-        size = size or min(256, rows_per_chunk(self.store.shape))
+        size = min(most_rows, rows_per_chunk(self.store.shape))
         take = self.store.take_as_stored if as_stored else self.store.take
         for start in range(0, len(self), size):
             part = slice(start, start + size)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_softtree.data import Split
+from keras_softtree.data.dataset import BATCH_ROWS
 from keras_softtree.scoring.predictor import Answers, Predictor
 
 IN_USE_SHARE = 0.01
@@ -29,13 +30,15 @@ _LABELS = {
 }
 
 
-def score(predictor: Predictor, split: Split, *, brier: bool = False) -> dict[str, Any]:
+def score(
+    predictor: Predictor, split: Split, *, brier: bool = False, batch_rows: int = BATCH_ROWS
+) -> dict[str, Any]:
     """The figures that `softtree evaluate` prints. `docs/command-line.md` defines them."""
     classes = predictor.schema.class_names is not None
     totals: dict[str, float] = defaultdict(float)
     weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
     leaves, done = [], 0
-    for inputs, targets in split.batches(as_stored=True):
+    for inputs, targets in split.batches(batch_rows, as_stored=True):
         answers = predictor(inputs)
         rows = (_class_rows if classes else _value_rows)(answers, targets)
         if brier and classes:

@@ -11,7 +11,7 @@ from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
 from keras_softtree.layers import ClassicTrees
 from keras_softtree.layers.finding import find_trees, routed
-from keras_softtree.layers.observing import observe_trees
+from keras_softtree.layers.observing import TreeCall, observe_trees
 
 _LEAF_VALUES_PER_CALL = 20_000_000
 
@@ -57,10 +57,7 @@ class KerasPredictor:
                 if head.tree.is_one_tree:
                     answers["leaf"] = head.tree.leaf_index(head.inputs)
                 if head.outputs is answers["outputs"] and not isinstance(head.tree, ClassicTrees):
-                    hard = head.one_path
-                    with routed(head.tree, "soft" if hard else "hard"):
-                        answers["mixture" if hard else "one_path"] = head.tree(head.inputs)
-                    answers["one_path" if hard else "mixture"] = head.outputs
+                    answers |= _both_routings(head, answers.get("leaf"))
             return answers
 
         spec = tf.TensorSpec((None, *schema.input_shape))
@@ -75,3 +72,16 @@ class KerasPredictor:
             for start in range(0, len(inputs), size)
         ]
         return Answers(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+
+
+def _both_routings(call: TreeCall, leaf: Any) -> dict[str, Any]:
+    tree: Any = call.tree
+    if tree.linear_leaves and tree.is_one_tree and not call.one_path and call.mixture:
+        # Mixing has worked out every leaf, and doing so again would cost as much.
+        values = tf.gather(call.mixture.leaves, leaf, batch_dims=1)
+        other = tf.nn.softmax(values) if tree.num_classes else tf.cast(values, call.outputs.dtype)
+    else:
+        with routed(tree, "soft" if call.one_path else "hard"):
+            other = tree(call.inputs)
+    names = ("one_path", "mixture") if call.one_path else ("mixture", "one_path")
+    return dict(zip(names, (call.outputs, other), strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_softtree.data import Dataset, Schema, Split
+from keras_softtree.data.dataset import BATCH_ROWS
 from keras_softtree.readable import AnnealTemperature, Readable
 from keras_softtree.scoring import KerasPredictor, score
 from keras_softtree.training import building, recipes
@@ -140,7 +141,9 @@ class Learner:
     def validate(self) -> dict[str, Any]:
         assert self.data.validation is not None
         self.model()  # Brings the predictor's weights up to date.
-        return score(self._predictor, self.data.validation, brier=bool(self.settings.patience))
+        brier = bool(self.settings.patience)
+        rows = BATCH_ROWS * (4 if self.settings.backbone == "none" else 1)
+        return score(self._predictor, self.data.validation, brier=brier, batch_rows=rows)
 
     def keep(self) -> None:
         """Make the weights that were last validated the result, unless later ones are kept."""

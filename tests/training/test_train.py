@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from keras_softtree import InputError, SoftTree
-from keras_softtree.data import load_dataset
+from keras_softtree.data import Schema, load_dataset
 from keras_softtree.runs import Run
+from keras_softtree.scoring import KerasPredictor
 from keras_softtree.training import Settings, train
 from tests.helpers import array, assert_same_weights, normal, stripes, write_class_folders
 
@@ -70,6 +71,17 @@ def test_other_models_learn(change, tmp_path):
     run = train(stripes(90), tmp_path, replace(TINY, **{"epochs": 12, "batch_size": 16, **change}))
     assert run.metrics["validation"]["error_percent"] == 0
     assert {layer.compute_dtype for layer in run.model.layers} == {"float32"}
+
+
+@pytest.mark.parametrize("kind", [{"num_classes": 3}, {"units": 3}], ids=str)
+def test_scoring_gets_the_same_two_answers_under_either_routing(kind):
+    tree = SoftTree(depth=5, linear_leaves=True, seed=0, **kind)
+    model, x = keras.Sequential([keras.Input((4,)), tree]), normal(20, 4)
+    schema = Schema((4,), None, None, 3)
+    soft, hard = (KerasPredictor(model, schema, routing)(x) for routing in ("soft", "hard"))
+    assert_allclose(soft.one_path, hard.outputs, atol=1e-6)
+    assert_allclose(hard.mixture, soft.outputs, atol=1e-6)
+    assert np.abs(soft.outputs - hard.outputs).max() > 0.1
 
 
 @pytest.mark.parametrize("change", [{}, {"leaves": "constant"}, {"head": "mlp"}], ids=str)
