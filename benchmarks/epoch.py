@@ -86,5 +86,5 @@ if __name__ == "__main__":
     parser.add_argument("data")
     console.quiet = True
     data = load_dataset(parser.parse_args().data)
-    cases = [("none", "linear", 27), ("none", "constant", 27), ("conv", "linear", 3)]
+    cases = [("none", "linear", 27), ("none", "constant", 27), ("conv", "linear", 9)]
     print_table([measure(data, *case) for case in cases])
