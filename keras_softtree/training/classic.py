@@ -92,7 +92,8 @@ def _estimator(settings: Settings, classes: bool) -> Any:
         if classes:
             return tree.DecisionTreeClassifier(criterion="entropy", **shared)
         return tree.DecisionTreeRegressor(**shared)
-    if settings.feature_fraction is not None:
-        shared["max_features"] = settings.feature_fraction
+    # To scikit-learn, None is a value, and not a wish for its default.
+    given = {"n_estimators": settings.num_trees, "max_features": settings.feature_fraction}
+    shared |= {name: value for name, value in given.items() if value is not None}
     kind = ensemble.RandomForestClassifier if classes else ensemble.RandomForestRegressor
-    return kind(settings.num_trees, max_samples=settings.row_fraction, n_jobs=-1, **shared)
+    return kind(max_samples=settings.row_fraction, n_jobs=-1, **shared)

@@ -52,6 +52,16 @@ def test_compare_trains_every_head_on_one_split(compared, table):
     assert_one_message(softtree("compare", table, "--out", compared), "already holds")
 
 
+@pytest.mark.parametrize("target", ["kind", "price"])
+def test_classic_heads_need_no_options(target, table, tmp_path):
+    def head(name):
+        return train(table, tmp_path / name, Settings(head=name, target=target)).model.layers[-1]
+
+    assert head("cart").sizes["depth"] in range(2, 6)
+    assert head("random-forest").sizes["trees"] == 100
+    assert head("xgboost").sizes["trees"] == (300 if target == "kind" else 100)  # 100 a class.
+
+
 def test_a_comparison_of_a_later_release_is_left_alone(table, tmp_path):
     (record := tmp_path / "comparison.json").write_text('{"format_version": 99}')
     result = softtree("compare", table, "--target", "price", "--out", tmp_path, "--resume")
