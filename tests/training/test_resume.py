@@ -76,13 +76,20 @@ def test_two_replicas_resume_exactly(tmp_path):
     assert_same_weights(resumed.model, train(DATA, tmp_path / "b", settings).model)
 
 
+def heed_ctrl_c():
+    """A shell's background jobs ignore SIGINT, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_killed_processes_resume_to_the_same_weights(tmp_path):
     np.savez(data := tmp_path / "data.npz", **DATA)
     options = ["--depth", "2", "--z-dim", "8", "--epochs", "40", "--keep-probability", "0.5"]
     out = tmp_path / "run"
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         command = [*SOFTTREE, "train", data, "--out", out, "--resume", *options]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+        ) as process:
             epochs = (line for line in process.stderr if line.startswith("Epoch"))
             next(epochs), next(epochs)
             time.sleep(0.003)  # The checkpoint is written just after that line.
