@@ -25,7 +25,8 @@ if __name__ == "__main__":
     row = load_inputs(data, run.schema).inputs(slice(1))
     with tempfile.TemporaryDirectory() as scratch:
         reports = {k: export(run, Path(scratch, k), data=data, **how) for k, how in FORMATS.items()}
-        calls = {k: partial(load_runtime(r.path), {"inputs": row}) for k, r in reports.items()}
+        runtimes = {k: load_runtime(r.path, run.schema.columns) for k, r in reports.items()}
+        calls = {k: partial(runtime, {"inputs": row}) for k, runtime in runtimes.items()}
         compiled = tf.function(lambda x: run.model(x))
         ms = in_turn({"Keras": lambda: compiled(row).numpy(), **calls})
     print(
