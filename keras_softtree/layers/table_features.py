@@ -54,7 +54,9 @@ class TableFeatures(keras.Layer):
             values = ops.where(chosen, ops.cast(ops.equal(filled, low), "float32"), values)
         if (chosen := kind == "missing").any():
             values = ops.where(chosen, 1 - ops.cast(present, "float32"), values)
-        values = (values - centre) / scale
+        # TFLite's converter may turn "/ 1" into "* 0.99999994", and XGBoost splits at exactly 1.
+        if any(feature.centre or feature.scale != 1 for feature in self.features):
+            values = (values - centre) / scale
         return ops.where(chosen, cells, values) if (chosen := kind == "raw").any() else values
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -108,6 +108,14 @@ def test_exports_answer_raw_cells(head, compared, table, tmp_path):
         export(compared / head, tmp_path / "q.tflite", "tflite", quantize="int8", data=table)
 
 
+@pytest.mark.parametrize("head", ["cart", "xgboost"])
+def test_tflite_tells_many_categories_apart(head, tmp_path):
+    frame = pd.DataFrame({"shop": list("abcdefghijklmnop") * 8, "price": [*range(16)] * 8})
+    settings = Settings(head=head, target="price", task="regression", depth=16)
+    report = export(train(frame, tmp_path / "r", settings), tmp_path / "m", "tflite", data=frame)
+    assert report.after["rmse"] < 0.01
+
+
 def test_cart_is_explained_in_the_columns_own_words(tmp_path):
     frame = pd.DataFrame(
         {
