@@ -31,4 +31,5 @@ def export(
     print(f"Largest difference from Keras: {report.largest_difference:.2g}")
     print(f"Latency for one row: {report.latency_ms:.3f} ms")
     if report.before and report.after:
-        print(f"Test {summary(report.before)} before, {summary(report.after)} after")
+        before, after = summary(report.before), summary(report.after)
+        print(f"On {report.after['rows']:,} rows: {before} before, {after} after")

@@ -23,6 +23,6 @@ def prune(
     for when, figures in (("Before", pruned.before), ("After", pruned.after)):
         print(
             f"{when}: {figures['leaves']:,} leaves, depth {figures['depth']}, "
-            f"{figures['weights']:,} weights, test {summary(figures)}"
+            f"{figures['weights']:,} weights, {summary(figures)} on {figures['rows']:,} rows"
         )
     print(f"Saved in {out}")

@@ -116,6 +116,16 @@ def test_tflite_tells_many_categories_apart(head, tmp_path):
     assert report.after["rmse"] < 0.01
 
 
+def test_a_score_on_a_whole_table_is_not_called_a_test(compared, table, tmp_path):
+    for command in (
+        ["export", compared / "cart", "--format", "tflite", "--data", table],
+        ["prune", compared / "tree", table],
+    ):
+        printed = softtree(*command, "--out", tmp_path / command[0]).stdout.lower()
+        assert "on 150 rows" in printed
+        assert "test error" not in printed
+
+
 def test_cart_is_explained_in_the_columns_own_words(tmp_path):
     frame = pd.DataFrame(
         {
