@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A mistake that the user can mend. The command line prints it without a traceback."""
 
 
+class DivergedError(InputError):
+    """Training reached NaN or infinity, so there is nothing to resume."""
+
+
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:
     """Return `value` as an int if it is a whole number from `low` to `high`."""
     if isinstance(value, Integral) and not isinstance(value, bool):

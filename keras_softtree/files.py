@@ -1,17 +1,21 @@
-"""Writing files: whole or not at all, and with users' text kept as text."""
+"""Writing files: whole or not at all, never over a user's own, and with their text kept as text."""
 
 import csv
+import errno
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-STAGING_PREFIX = ".partial-"
+from keras_softtree.errors import InputError
+
+STAGING_PREFIX = ".partial-softtree-"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -21,15 +25,28 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 def staging(folder: Path) -> Iterator[Path]:
     """Yield a hidden scratch folder in `folder`, from which a rename into `folder` is atomic."""
     created = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as scratch:
             yield Path(scratch)
-    except BaseException:
+    except BaseException as error:
         for path in created:
             with suppress(OSError):  # Another writer has put something there.
                 path.rmdir()
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            raise OSError(error.errno, error.strerror, str(folder)) from error  # To say where.
         raise
+
+
+def check_replaceable(target: Path, kind: str, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse to write over anything but an empty file, or a `kind` that we wrote."""
+    if not os.path.lexists(target):
+        return
+    if not target.is_file() or (target.stat().st_size and not is_ours(target)):
+        raise InputError(
+            f"{target} exists and is not {kind} that keras-softtree wrote, so it was left alone. "
+            "Move it, or choose another name."
+        )
 
 
 def remove_staging(folder: Path) -> None:

@@ -32,6 +32,9 @@ def bars_only() -> Iterator[None]:
 @contextmanager
 def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left on a terminal. Yields a function that advances it."""
+    if not console.is_terminal:  # A disabled bar prints an empty line under older rich.
+        yield lambda count: None
+        return
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -41,7 +44,6 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[in
         transient=True,
         refresh_per_second=2,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(title, total=total, completed=done)
         yield lambda count: bar.advance(task, count)

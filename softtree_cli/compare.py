@@ -30,4 +30,6 @@ def compare(
         data, folder, Settings(**typed), heads=options.words(heads) or None, resume=resume
     )
     print(result.markdown)
+    if result.cautions:
+        print("", *result.cautions, sep="\n")
     print(f"\nBest on validation: {result.best.path}\nPlot: {folder / comparison.PLOT}")

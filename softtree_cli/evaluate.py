@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from softtree_cli import options
+from softtree_cli.output import print_cautions
 
 
 def evaluate(
@@ -14,7 +15,7 @@ def evaluate(
 ) -> None:
     """Score a model on DATA's test split, or on all of DATA if it has none."""
     from keras_softtree import inference
-    from keras_softtree.scoring.metrics import in_words
+    from keras_softtree.scoring.wording import class_table, in_words
 
     figures = inference.evaluate(run, data, routing=routing)
     if as_json:
@@ -22,3 +23,6 @@ def evaluate(
     else:
         for label, value in in_words(figures).items():
             print(f"{label:<34}{value:>12}")
+        if lines := class_table(figures):
+            print("", *lines, sep="\n")
+        print_cautions(figures)

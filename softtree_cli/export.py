@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from softtree_cli import options
+from softtree_cli.output import print_cautions
 
 
 def export(
@@ -17,7 +18,9 @@ def export(
     data: Annotated[
         str | None, typer.Option(help="DATA to score on, and to calibrate int8.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a .tflite file.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a TFLite export.")
+    ] = False,
 ) -> None:
     """Export a run for TF Serving or TFLite, and check the result."""
     from keras_softtree.export import export as export_model
@@ -33,3 +36,4 @@ def export(
     if report.before and report.after:
         before, after = summary(report.before), summary(report.after)
         print(f"On {report.after['rows']:,} rows: {before} before, {after} after")
+        print_cautions(report.after)

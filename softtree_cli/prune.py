@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from softtree_cli import options
+from softtree_cli.output import print_cautions
 
 
 def prune(
@@ -25,4 +26,5 @@ def prune(
             f"{when}: {figures['leaves']:,} leaves, depth {figures['depth']}, "
             f"{figures['weights']:,} weights, {summary(figures)} on {figures['rows']:,} rows"
         )
+    print_cautions(pruned.after)
     print(f"Saved in {out}")

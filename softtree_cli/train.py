@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from softtree_cli import options
+from softtree_cli.output import print_cautions
 
 
 @options.with_settings
@@ -14,18 +15,17 @@ def train(
         bool, typer.Option("--resume", help="Go on from the last checkpoint, with its settings.")
     ] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an existing run.")
+        bool, typer.Option("--overwrite", help="Replace a run, once the new one has finished.")
     ] = False,
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write its logs too.")] = False,
     **settings: Any,
 ) -> None:
     """Train a model, and write it to a run folder."""
     from keras_softtree import training
-    from keras_softtree.runs import Run
-    from keras_softtree.runs.run import RECORD
+    from keras_softtree.runs.writing import latest_run
     from keras_softtree.scoring import summary
 
-    stored = Run(out).settings if resume and (out / RECORD).exists() else {}
+    stored = earlier.settings if resume and (earlier := latest_run(out)) else {}
     chosen = training.Settings(**stored | options.given(settings))
     run = training.train(
         data, out, chosen, resume=resume, overwrite=overwrite, tensorboard=tensorboard
@@ -35,4 +35,5 @@ def train(
             start = run.metrics.get("before_training", {}).get(split)
             source = f", from CART's {summary(start)}" if start else ""
             print(f"{split.capitalize()} {summary(figures)} on {figures['rows']:,} rows{source}")
+    print_cautions(run.metrics.get("test") or run.metrics.get("validation"))
     print(f"Saved in {out}")

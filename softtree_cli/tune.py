@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from softtree_cli import options
+from softtree_cli.output import print_cautions
 
 _SPACE_HELP = (
     "NAME=A,B,C sets an axis, and NAME alone adds one with its usual values. Repeat for more. "
@@ -56,8 +57,9 @@ def tune(
     )
     if result is not None:
         _print_table(result.trials)
-        test = result.best.metrics.get("test")
-        print(f"Best run: {result.best.path}" + (f", test {summary(test)}" if test else ""))
+        split = "test" if "test" in (metrics := result.best.metrics) else "validation"
+        print(f"Best run: {result.best.path}, {split} {summary(metrics[split])}")
+        print_cautions(metrics[split])
 
 
 def _axis(text: str) -> tuple[str, list[Any] | None]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parent.parent
 SOFTTREE = [sys.executable, "-m", "softtree_cli"]
@@ -70,3 +71,9 @@ def assert_one_message(result, message):
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr.count("\n") == 1
     assert message in result.stderr
+
+
+def assert_same_figures(found, expected, **tolerance):
+    """`found` may have figures that `expected` lacks."""
+    for name, value in expected.items():
+        assert found[name] == (pytest.approx(value, **tolerance) if type(value) is float else value)

@@ -13,7 +13,15 @@ from PIL import Image
 from keras_softtree.data import load_dataset
 from keras_softtree.training import Settings
 from softtree_cli.options import SETTINGS
-from tests.helpers import SOFTTREE, array, assert_one_message, run, softtree, write_class_folders
+from tests.helpers import (
+    SOFTTREE,
+    array,
+    assert_one_message,
+    assert_same_figures,
+    run,
+    softtree,
+    write_class_folders,
+)
 
 
 def table(result):
@@ -58,7 +66,8 @@ def test_the_demo_is_quiet_and_accurate(tmp_path):
 
 def test_evaluate_repeats_the_figures_of_training(digits_run):
     figures = json.loads(softtree("evaluate", digits_run.path, "digits", "--json").stdout)
-    assert figures == pytest.approx(digits_run.metrics["test"])
+    assert figures.keys() == digits_run.metrics["test"].keys()
+    assert_same_figures(figures, digits_run.metrics["test"])
     hard = json.loads(
         softtree("evaluate", digits_run.path, "digits", "--json", "--routing", "hard").stdout
     )

@@ -2,20 +2,29 @@
 
 import json
 import shutil
+import zipfile
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
 
+from keras_softtree.comparison import compare
+from keras_softtree.data import load_dataset, load_inputs
 from keras_softtree.inference import evaluate, open_model, predict
-from keras_softtree.runs import Run
+from keras_softtree.runs import Run, keras_file
 from keras_softtree.search import Search
 from keras_softtree.training import Settings, recipes, train
-from tests.helpers import ROOT, softtree
+from tests.helpers import ROOT, assert_same_figures, softtree
+from tests.tables.pets import pets
 
 FASHION = ROOT / "saved_models" / "fashion_mnist"
 STORED = ROOT / "tests" / "stored"
+FORMAT2 = STORED / "format2"
+OUTPUTS2 = json.loads((FORMAT2 / "outputs.json").read_text())
 
 
 def drawings():
@@ -26,8 +35,9 @@ def drawings():
 
 
 @pytest.mark.parametrize("name", ["run", "serving", "model.tflite"])
-def test_the_pretrained_tree_gives_the_answers_that_it_gave(name):
-    model = open_model(FASHION / name)
+@pytest.mark.parametrize("folder", [FASHION, STORED / "fashion_mnist"], ids=["shipped", "format 1"])
+def test_the_pretrained_tree_gives_the_answers_that_it_gave(folder, name):
+    model = open_model(folder / name)
     outputs = model(drawings()).outputs
     assert [model.schema.class_names[k] for k in outputs.argmax(axis=1)] == ["Trouser", "Bag"]
     expected = json.loads((STORED / "fashion_mnist_outputs.json").read_text())
@@ -70,7 +80,66 @@ def test_a_stored_search_opens_and_resumes(tmp_path):
     search = Search(shutil.copytree(STORED / "search", tmp_path / "search"))
     before = search.trials
     assert [row["rank"] for row in before] == [1]
-    assert evaluate(search.best, "digits") == pytest.approx(search.best.metrics["test"], rel=1e-4)
+    assert_same_figures(evaluate(search.best, "digits"), search.best.metrics["test"], rel=1e-4)
     assert softtree("tune", "--out", search.path, "--resume", "--max-trials", 2).exit_code == 0
     assert len(search.trials) == 2
     assert before[0]["seconds"] in [row["seconds"] for row in search.trials]
+
+
+def assert_stored_outputs(path, name):
+    model = open_model(path)
+    data = pets(seed=1) if model.schema.columns else "digits"
+    rows = load_inputs(data, model.schema).inputs(slice(4))
+    assert_allclose(model(rows).outputs, OUTPUTS2[name], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", sorted(OUTPUTS2.keys() - {"unfinished"}))
+def test_models_of_format_two_give_the_answers_that_they_gave(name):
+    assert_stored_outputs(FORMAT2 / name, name)
+
+
+def test_a_checkpoint_of_format_two_ends_as_it_would_have(tmp_path):
+    folder = shutil.copytree(FORMAT2 / "unfinished", tmp_path / "run")
+    assert "from step 82." in softtree("train", "--out", folder, "--resume").stderr
+    assert_stored_outputs(folder, "unfinished")
+    assert len(Run(folder).history) == 4
+
+
+def test_a_comparison_of_format_one_resumes_and_gains_the_balanced_error(tmp_path):
+    folder = shutil.copytree(FORMAT2 / "comparison", tmp_path / "comparison")
+    before = pd.read_csv(folder / "comparison.csv")
+    shared = Settings(target="kind", ignore=["price"], hidden_units=8)
+    rows = pd.DataFrame(compare(pets(), folder, shared, resume=True).rows)
+    for name in ("head", "seconds"):
+        assert rows[name].tolist() == before[name].tolist()
+    assert_allclose(rows["test_error_percent"], before["test_error_percent"])
+    assert_allclose(rows["test_balanced_error_percent"], before["test_error_percent"], atol=3)
+
+
+def test_a_run_that_decoded_jpegs_at_full_size_resumes_on_the_same_pixels(tmp_path):
+    for number in range(8):
+        (folder := tmp_path / "photos" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        noise = np.random.default_rng(number).integers(0, 256, (60, 60), dtype=np.uint8)
+        Image.fromarray(noise).save(folder / f"{number}.jpg")
+    full = load_dataset(tmp_path / "photos", image_shape=(4, 4), jpeg_draft=False)
+    assert full.fingerprint != load_dataset(tmp_path / "photos", image_shape=(4, 4)).fingerprint
+    run = train(full, tmp_path / "run", Settings(head="cart", image_size=4))
+    del run.record["schema"]["jpeg_draft"]
+    (run.path / "run.json").write_text(json.dumps(run.record))
+    result = softtree("train", tmp_path / "photos", "--out", run.path, "--resume")
+    assert "has already finished" in result.stderr
+
+
+def test_saved_models_hold_no_argument_that_older_keras_lacks(digits_run, monkeypatch):
+    def config(path):
+        with zipfile.ZipFile(path) as archive:
+            return archive.read("config.json")
+
+    def unknown(path):
+        return [word for word in (b"input_axes", b"renorm") if word in config(path)]
+
+    assert unknown(digits_run.path / "model.keras") == unknown(FASHION / "run/model.keras") == []
+    assert len(unknown(older := FORMAT2 / "conv/model.keras")) == 2
+    monkeypatch.setattr(keras, "__version__", "3.13.2")
+    monkeypatch.setattr(keras.saving, "load_model", lambda path, **_: unknown(path))
+    assert keras_file.load_keras_file(older) == []

@@ -21,6 +21,7 @@ class ColumnCodes(keras.Layer):
     def __init__(self, columns: Sequence[Column | dict[str, Any]], **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.columns = tuple(c if isinstance(c, Column) else Column.from_json(c) for c in columns)
+        self.supports_jit = False  # XLA has no strings.
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         codes = [

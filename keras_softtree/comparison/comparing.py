@@ -17,9 +17,10 @@ from keras_softtree.columns import behind_columns
 from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
+from keras_softtree.extras import MissingExtraError, require_extra
 from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import headline, ranking, summary
+from keras_softtree.scoring import KerasPredictor, cautions, headline, ranking, score, summary
 from keras_softtree.training import Settings, choose_devices, recipes, train
 from keras_softtree.training.settings import CLASSIC_HEADS, HEADS
 from keras_softtree.training.train import load_for
@@ -34,6 +35,7 @@ TEST_SHARE = 0.25
 _LABELS = {
     "validation_error_percent": "Validation error, %",
     "test_error_percent": "Test error, %",
+    "test_balanced_error_percent": "Balanced test error, %",
     "validation_rmse": "Validation RMSE",
     "test_rmse": "Test RMSE",
     "seconds": "Training, s",
@@ -47,6 +49,8 @@ class Comparison:
     path: Path
     rows: list[dict[str, Any]]
     """Those of `comparison.csv`, the best on the validation rows first."""
+    cautions: list[str]
+    """Which heads are no better than a constant answer, or skip a class, on the test rows."""
 
     @property
     def best(self) -> Run:
@@ -76,23 +80,27 @@ def compare(
         data: As for `train`. If it has no test split, a quarter is held out by the seed.
         out: The folder.
         settings: What all heads share. Each head passes over those that it has no use for.
-        heads: By default all, but for the classic ones if the settings name a backbone.
-        resume: Keep the heads that have finished, and go on with the others.
+        heads: By default all, except the classic ones if the settings name a backbone, and
+            XGBoost if it is not installed.
+        resume: Keep the heads that have finished, and go on with the others. The data must be
+            the same.
     """
     folder, settings = Path(out), settings or Settings()
     if heads is None:
-        raw = settings.backbone in (None, "none")
-        heads = [head for head in HEADS if raw or head not in CLASSIC_HEADS]
+        heads = _default_heads(settings)
+    elif "xgboost" in heads:
+        require_extra("xgboost")
     each = {h: replace(settings, head=h, soften=settings.soften and h == "tree") for h in heads}
     writing.check_destination(folder, RECORD, resume, ", or use --resume")
     if (folder / RECORD).exists():
         run.read_record(folder / RECORD, "comparison", FORMAT_VERSION)
-    dataset = data if isinstance(data, Dataset) else load_for(data, settings)
+    schema = next((earlier.schema for earlier in _earlier_runs(folder)), None)
+    dataset = data if isinstance(data, Dataset) else load_for(data, settings, schema)
     if dataset.test is None:
         rest, test = dataset.train.hold_out(round(TEST_SHARE * len(dataset.train)), settings.seed)
         dataset = replace(dataset, train=rest, test=test)
     replicas = choose_devices(settings.replicas).replicas
-    for head in each.keys() & CLASSIC_HEADS:
+    for head in each.keys() & CLASSIC_HEADS:  # The number of replicas is meant for the others.
         each[head] = replace(each[head], replicas=1)
     resolved = [recipes.resolve(own, dataset, own.replicas or replicas) for own in each.values()]
     if not resolved or not dataset.test:
@@ -102,12 +110,34 @@ def compare(
 
     with writing.locked(folder):
         writing.check_destination(folder, RECORD, resume, ", or use --resume")
+        fingerprint = dataset.fingerprint
+        for earlier in _earlier_runs(folder):
+            writing.check_same_data(folder, earlier.record, fingerprint)
         files.write_json(folder / RECORD, {"format_version": FORMAT_VERSION})
         runs = {head: _train(dataset, folder / head, own) for head, own in each.items()}
-        rows = _rows(runs, dataset)
+        tests = {head: _test_figures(finished, dataset) for head, finished in runs.items()}
+        rows = _rows(runs, tests, dataset)
         files.write_csv(folder / TABLE, rows)
         _plot(folder / PLOT, rows)
-    return Comparison(folder, rows)
+    heads = [row["head"] for row in rows]
+    return Comparison(
+        folder, rows, [s for h in heads for s in cautions(tests[h], f"The head '{h}'")]
+    )
+
+
+def _default_heads(settings: Settings) -> list[str]:
+    if settings.backbone not in (None, "none"):
+        return [head for head in HEADS if head not in CLASSIC_HEADS]
+    try:
+        require_extra("xgboost")
+    except MissingExtraError as error:
+        note(f"Leaving out one head. {error}")
+        return [head for head in HEADS if head != "xgboost"]
+    return list(HEADS)
+
+
+def _earlier_runs(folder: Path) -> list[Run]:
+    return [found for head in HEADS if (found := writing.latest_run(folder / head))]
 
 
 def _train(dataset: Dataset, folder: Path, settings: Settings) -> Run:
@@ -119,14 +149,26 @@ def _train(dataset: Dataset, folder: Path, settings: Settings) -> Run:
     return finished
 
 
-def _rows(runs: dict[str, Run], dataset: Dataset) -> list[dict[str, Any]]:
+def _test_figures(finished: Run, dataset: Dataset) -> dict[str, Any]:
+    """Scored afresh, since a resumed comparison may hold runs that stored fewer figures."""
+    columns = finished.schema.columns
+    test = (dataset.with_columns(columns) if columns else dataset).test
+    assert test is not None
+    return score(KerasPredictor(finished.model, finished.schema), test)
+
+
+def _rows(
+    runs: dict[str, Run], tests: dict[str, dict[str, Any]], dataset: Dataset
+) -> list[dict[str, Any]]:
     figure = "error_percent" if dataset.schema.class_names else "rmse"
+    tested = [figure, "balanced_error_percent"] if dataset.schema.class_names else [figure]
     latencies = _latencies_ms(runs, tf.constant(dataset.train.inputs(slice(1))))
     ranked = sorted(runs.items(), key=lambda item: ranking(item[1].metrics["validation"]))
     return [
         {
             "head": head,
-            **{f"{k}_{figure}": headline(finished.metrics[k]) for k in ("validation", "test")},
+            f"validation_{figure}": headline(finished.metrics["validation"]),
+            **{f"test_{name}": tests[head][name] for name in tested},
             "seconds": round(finished.metrics["seconds"], 3),
             "latency_ms": round(latencies[head], 3),
             "size_kb": round((finished.path / run.MODEL).stat().st_size / 1000, 1),

@@ -1,9 +1,11 @@
 """scikit-learn's trees and forests."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from keras_softtree.conversion.probing import check_against, probe_rows
 from keras_softtree.errors import InputError, check_number, listing
 from keras_softtree.layers import ClassicTrees
 from keras_softtree.trees.nodes import Nodes
@@ -22,13 +24,11 @@ def from_sklearn(estimator: Any, *, stop_purity: float = 1.0) -> ClassicTrees:
     >>> float(layer(np.array([[0.9]]))[0, 0])
     7.0
     """
-    trees = read_trees(estimator, stop_purity)
-    trees = [tree._replace(value=tree.value / len(trees)) for tree in trees]
-    offset = np.zeros(trees[0].value.shape[1])
-    return ClassicTrees.from_nodes(trees, estimator.n_features_in_, offset, True, "identity")
+    return read_trees(estimator, stop_purity)[1]
 
 
-def read_trees(estimator: Any, stop_purity: float = 1.0) -> list[Nodes]:
+def read_trees(estimator: Any, stop_purity: float = 1.0) -> tuple[list[Nodes], ClassicTrees]:
+    """The estimator's trees as arrays and as a layer, checked against its own answers."""
     from sklearn import base, ensemble, tree
 
     check_number("stop_purity", stop_purity, 0, 1, "(]")
@@ -46,8 +46,40 @@ def read_trees(estimator: Any, stop_purity: float = 1.0) -> list[Nodes]:
     classes = base.is_classifier(estimator)
     if classes and estimator.n_outputs_ > 1:
         raise InputError(f"A {name} with several targets is not supported.")
+    if np.any(getattr(estimator, "is_categorical_", None)):
+        raise InputError(
+            f"This {name} has categorical splits, which are not supported. One-hot encode instead."
+        )
     members = getattr(estimator, "estimators_", [estimator])
-    return [_nodes(member.tree_, classes, stop_purity) for member in members]
+    trees = [_nodes(member.tree_, classes, 1) for member in members]
+    layer = _layer(estimator, trees)
+    _check(estimator, layer, trees, estimator.predict_proba if classes else estimator.predict)
+    if stop_purity < 1:
+        trees = [_nodes(member.tree_, classes, stop_purity) for member in members]
+        layer = _layer(estimator, trees)
+    return trees, layer
+
+
+def _layer(estimator: Any, trees: list[Nodes]) -> ClassicTrees:
+    return ClassicTrees.from_nodes(
+        [tree._replace(value=tree.value / len(trees)) for tree in trees],
+        estimator.n_features_in_,
+        np.zeros(trees[0].value.shape[1]),
+        ties_left=True,
+        link="identity",
+        feature_names=getattr(estimator, "feature_names_in_", None),
+    )
+
+
+def _check(estimator: Any, layer: ClassicTrees, trees: list[Nodes], predict: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        try:
+            predict(np.full((1, estimator.n_features_in_), np.nan))
+            specials = [np.nan]
+        except ValueError:  # Some options rule out missing values.
+            specials = []
+        check_against(layer, probe_rows(layer, trees, specials), predict, type(estimator).__name__)
 
 
 def _nodes(tree: Any, classes: bool, stop_purity: float) -> Nodes:

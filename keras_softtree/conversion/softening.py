@@ -33,7 +33,8 @@ def soften(
         stop_purity: See `from_sklearn`.
         options: Other arguments of `SoftTree`.
     """
-    source, *others = read_trees(estimator, stop_purity)
+    (source, *others), layer = read_trees(estimator, stop_purity)
+    x = layer.in_order(x)
     x = np.asarray(x, np.float32)
     depth = len(source.levels()) - 1
     if others:

@@ -2,10 +2,12 @@
 
 import json
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from keras_softtree.conversion.probing import check_against, probe_rows
 from keras_softtree.errors import InputError, listing
 from keras_softtree.layers import ClassicTrees
 from keras_softtree.trees.nodes import Nodes
@@ -21,19 +23,20 @@ _LINKS = {
 }
 
 
-def from_xgboost(model: Any) -> ClassicTrees:
+def from_xgboost(model: Any, *, sparse: bool = False) -> ClassicTrees:
     """A layer that gives a classifier's `predict_proba`, or a regressor's `predict` as columns.
 
     Args:
         model: A fitted `XGBClassifier`, `XGBRegressor` or `Booster`. As in their own `predict`,
             the first two end at the best round if they stopped early, and a booster does not.
+        sparse: Whether the model is used on sparse matrices. XGBoost takes the entries that they
+            leave out for missing values, so the layer then takes zeros for missing too.
     """
-    learner = json.loads(_booster(model).save_raw("json"))["learner"]
-    link = _checked_link(learner)
-    sizes, forest = learner["learner_model_param"], learner["gradient_booster"]["model"]
+    booster = _booster(model)
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    sizes = learner["learner_model_param"]
     sums = max(int(sizes["num_class"]), int(sizes["num_target"]))
-    if link == "two_classes" and sums > 1:
-        raise InputError("An XGBoost classifier with several targets is not supported.")
+    link, forest = _link(model, learner, sums), learner["gradient_booster"]["model"]
 
     by_sum = np.argsort(forest["tree_info"], kind="stable").reshape(sums, -1)
     trees = [_nodes(forest["trees"][index]) for index in by_sum.T.ravel()]
@@ -43,7 +46,47 @@ def from_xgboost(model: Any) -> ClassicTrees:
         offset = np.log(offset / (1 - offset))
     elif link == "exp":
         offset = np.log(offset)
-    return ClassicTrees.from_nodes(trees, int(sizes["num_feature"]), offset, False, link)
+    layer = ClassicTrees.from_nodes(
+        trees,
+        int(sizes["num_feature"]),
+        offset,
+        ties_left=False,
+        link=link,
+        feature_names=booster.feature_names,
+        zero_is_missing=sparse,
+    )
+    rows = probe_rows(layer, trees, [np.nan, 0, -np.inf, np.inf])
+    check_against(layer, rows, partial(_answers, model, link, sparse), type(model).__name__)
+    return layer
+
+
+def _answers(model: Any, link: str, sparse: bool, rows: np.ndarray) -> np.ndarray:
+    """What the model itself answers, in the layer's form."""
+    import xgboost
+    from scipy import special
+    from scipy.sparse import csr_matrix
+
+    x = csr_matrix(rows) if sparse else rows
+    if not isinstance(model, xgboost.Booster):
+        return getattr(model, "predict_proba", model.predict)(x, validate_features=False)
+    if link == "softmax":  # One of its objectives answers with the class alone.
+        margins = model.inplace_predict(x, predict_type="margin", validate_features=False)
+        return special.softmax(margins, axis=1)
+    values = model.inplace_predict(x, validate_features=False)
+    return np.c_[1 - values, values] if link == "two_classes" else values
+
+
+def _link(model: Any, learner: dict[str, Any], sums: int) -> str:
+    import xgboost
+
+    objective = _checked_objective(learner)
+    link = _LINKS[objective]
+    if link in ("two_classes", "sigmoid") and isinstance(model, xgboost.XGBModel):
+        link = "two_classes" if hasattr(model, "predict_proba") else "sigmoid"
+    if link == "two_classes" and sums > 1:
+        raise InputError("An XGBoost classifier with several targets is not supported.")
+    sorts_quantiles = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 4)
+    return "sorted" if objective == "reg:quantileerror" and sums > 1 and sorts_quantiles else link
 
 
 def _booster(model: Any) -> Any:
@@ -67,7 +110,7 @@ def _booster(model: Any) -> Any:
     return booster[: booster.best_iteration + 1] if stopped_early else booster
 
 
-def _checked_link(learner: dict[str, Any]) -> str:
+def _checked_objective(learner: dict[str, Any]) -> str:
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] != "gbtree" or "weight_drop" in booster["model"]:
         name = "dart" if booster["name"] == "gbtree" else booster["name"]
@@ -83,7 +126,7 @@ def _checked_link(learner: dict[str, Any]) -> str:
         raise InputError("XGBoost's categorical splits are not supported. One-hot encode instead.")
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
         raise InputError("XGBoost's multi_strategy 'multi_output_tree' is not supported.")
-    return _LINKS[objective]
+    return str(objective)
 
 
 def _nodes(tree: dict[str, Any]) -> Nodes:

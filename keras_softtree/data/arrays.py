@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from keras_softtree.data.dataset import Schema
 from keras_softtree.data.source import Labels, Part
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.errors import InputError, listing
@@ -47,8 +48,8 @@ class Arrays:
     def natural_shape(self) -> tuple[int, ...]:
         return self._describe(self._keys[f"x{self.parts['train']}"])[1]
 
-    def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
-        key = self._keys[f"x{self.parts[part]}"]
+    def read(self, part: str, schema: Schema) -> Part:
+        key, shape = self._keys[f"x{self.parts[part]}"], schema.input_shape
         count, found, dtype = self._describe(key)
         if found not in (shape, (*shape, 1)):
             raise InputError(

@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from keras_softtree.data import pictures
+from keras_softtree.data.dataset import Schema
 from keras_softtree.data.source import Labels, Part
 from keras_softtree.data.store import rows_per_chunk
 from keras_softtree.errors import InputError, listing
@@ -46,7 +47,8 @@ class CatalogSet:
         sample = self._examples("train").take(_SIZE_SAMPLE).as_numpy_iterator()
         return pictures.natural_shape([image.shape for image, _ in sample])
 
-    def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
+    def read(self, part: str, schema: Schema) -> Part:
+        shape = schema.input_shape
         features, split = self._builder.info.features, self.parts[part]
         count = self._builder.info.splits[split].num_examples
         exact = tuple(features[self._image_key].shape) == shape
@@ -60,7 +62,7 @@ class CatalogSet:
                 labels.append(batch_labels)
                 yield images if exact else _fit(images[0], shape)[None]
 
-        store = pictures.store_pictures(chunks(), count, shape, white)
+        store = pictures.store_pictures(chunks(), count, schema)
         names = features[self._label_key].names
         return Part(store, Labels(np.concatenate(labels), names) if self._labelled else None)
 

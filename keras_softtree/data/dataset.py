@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_softtree.columns import Column
 from keras_softtree.data import categories
+from keras_softtree.data.scale import PixelScale
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.files import printable_path
 
@@ -32,6 +33,12 @@ class Schema:
     """For a table, what each input is."""
     target: str | None = field(default=None, repr=False)
     """For a table, the name of the column to predict."""
+    pixel_scale: PixelScale | None = field(default=None, repr=False, compare=False)
+    """The values of the training rows, if they were pixels."""
+    numbered_classes: bool = field(default=True, repr=False, compare=False)
+    """Whether the training data numbered the classes. If not, their order is only our sorting."""
+    jpeg_draft: bool = field(default=True, repr=False, compare=False)
+    """Whether large JPEGs are shrunk while they are decoded, which changes pixels slightly."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
@@ -41,12 +48,26 @@ class Schema:
         shape = tuple(map(int, content["input_shape"]))
         columns = content.get("columns") and tuple(map(Column.from_json, content["columns"]))
         names = names and tuple(map(str, names))
-        return cls(shape, content["white"], names, outputs, columns, content.get("target"))
+        # A record of 0.2.1 or earlier lacks the last three fields. Names that we sorted, or that
+        # are the labels themselves, may or may not have been numbered in the training data.
+        numbered = bool(names) and list(names) != sorted(names) and not any(map(str.isdigit, names))
+        return cls(
+            *(shape, content["white"], names, outputs, columns, content.get("target")),
+            pixel_scale=PixelScale(*stored) if (stored := content.get("pixel_scale")) else None,
+            numbered_classes=content.get("numbered_classes", numbered),
+            jpeg_draft=content.get("jpeg_draft", False),
+        )
+
+    @property
+    def known_white(self) -> float | None:
+        """`white`, unless the training arrays stayed too far below it, as with 0 to 16."""
+        too_dark = self.white and self.pixel_scale and self.pixel_scale.peak < self.white / 8
+        return None if too_dark else self.white
 
     @property
     def takes_pictures(self) -> bool:
         """Whether rows are plain grey or colour pixels."""
-        return self.white is not None and self.input_shape[2:] in ((1,), (3,))
+        return self.known_white is not None and self.input_shape[2:] in ((1,), (3,))
 
 
 @dataclass(frozen=True, eq=False)

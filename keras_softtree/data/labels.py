@@ -31,6 +31,11 @@ def find_classes(labels: Labels, where: str) -> tuple[str, ...]:
     return names
 
 
+def are_numbered(labels: Labels) -> bool:
+    """Whether the source gives each class both a name and a number."""
+    return labels.names is not None and labels.numbered and labels.values.dtype.kind not in "US"
+
+
 def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     """Targets as `Split` holds them."""
     if schema.class_names is None:
@@ -49,11 +54,8 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
         return values.astype(np.int32)
     names = [labels.names[v] if labels.names and indexed else str(v) for v in present.tolist()]
     numbers = _numbers_by_name(names, classes)
-    if labels.numbered and values.dtype.kind == "i" and all(number is None for number in numbers):
-        # One side has names and the other only numbers, as with one set from TFDS and an .npz.
-        unnamed_model = classes == tuple(map(str, range(len(labels.names or ()))))
-        if unnamed_model if indexed else not any(name.isdigit() for name in classes):
-            numbers = [v if 0 <= v < len(classes) else None for v in present.tolist()]
+    if labels.numbered and values.dtype.kind == "i":
+        numbers = _numbers_by_position(labels, present.tolist(), numbers, schema, where)
     if unknown := [name for name, number in zip(names, numbers, strict=True) if number is None]:
         raise InputError(
             f"There are labels outside the classes in {where}: {listing(unknown)}. "
@@ -70,6 +72,34 @@ def regression_targets(labels: Labels, where: str) -> np.ndarray:
     if not np.isfinite(targets).all():
         raise InputError(f"There are NaN or infinite targets in {where}.")
     return targets
+
+
+def _numbers_by_position(
+    labels: Labels, present: list[int], by_name: list[int | None], schema: Schema, where: str
+) -> list[int | None]:
+    """Numeric labels as class numbers, where one side has names and the other only numbers.
+
+    That happens with one set from TFDS and from an `.npz`. In any other case, `by_name` stands.
+    """
+    classes = schema.class_names or ()
+    by_position = [value if 0 <= value < len(classes) else None for value in present]
+    nameless = all(number is None for number in by_name)
+    if labels.names is not None:
+        unnamed_model = classes == tuple(map(str, range(len(labels.names))))
+        return by_position if nameless and unnamed_model else by_name
+    if schema.numbered_classes and None in by_name:
+        return by_position
+    if schema.numbered_classes:
+        unclear = None not in by_position and by_position != by_name
+    else:
+        unclear = nameless and not any(name.isdigit() for name in classes)
+    if unclear:
+        raise InputError(
+            f"The labels in {where} are numbers, and nothing says which of the model's classes "
+            f"({listing(classes)}) each stands for. Give the labels as names, or add an array "
+            "`class_names` that has the name of label 0 first."
+        )
+    return by_name
 
 
 def _numbers_by_name(names: list[str], classes: tuple[str, ...]) -> list[int | None]:

@@ -3,15 +3,16 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from keras_softtree.data import arrays, folders, pictures, tables
+from keras_softtree.data import arrays, folders, pictures, scale, tables
 from keras_softtree.data.dataset import Dataset, Schema, Split
-from keras_softtree.data.labels import encode, find_classes, regression_targets
+from keras_softtree.data.labels import are_numbered, encode, find_classes, regression_targets
 from keras_softtree.data.source import Part, Source
 from keras_softtree.data.store import RowStore
 from keras_softtree.data.table_files import is_table
@@ -32,6 +33,7 @@ def load_dataset(
     target: str | None = None,
     categorical: Collection[str] = (),
     ignore: Collection[str] = (),
+    jpeg_draft: bool = True,
 ) -> Dataset:
     """Read and check all of DATA for training.
 
@@ -43,6 +45,7 @@ def load_dataset(
         target: For a table, the column to predict.
         categorical: For a table, the columns whose numbers are categories.
         ignore: For a table, the columns to leave out.
+        jpeg_draft: Shrink large JPEGs while decoding them, which is several times faster.
     """
     if is_table(data):
         return tables.load_table(data, target, regression, categorical, ignore)
@@ -57,15 +60,25 @@ def load_dataset(
     shape = source.natural_shape()
     if image_shape is not None:
         shape = (*image_shape, *shape[len(image_shape) :])
-    _check_pictures_fit(source, Schema(shape, 255, None, 0), title)
+    schema = Schema(shape, 255, None, 0, jpeg_draft=jpeg_draft)
+    _check_pictures_fit(source, schema, title)
 
-    train = source.read("train", shape, 255)
+    train = source.read("train", schema)
     assert train.labels is not None
     where = f"the training split of {title}"
     classes = None if regression else find_classes(train.labels, where)
     outputs = len(classes) if classes else regression_targets(train.labels, where).shape[1]
-    white = 255 if source.is_pictures else _white(train.store)
-    schema = Schema(shape, white, classes, outputs)
+    pixel_scale = scale.measure(train.store) if scale.holds_pixels(train.store) else None
+    schema = replace(
+        schema,
+        white=255 if source.is_pictures else _white(train.store),
+        class_names=classes,
+        outputs=outputs,
+        pixel_scale=pixel_scale._replace(peak=255)
+        if pixel_scale and source.is_pictures
+        else pixel_scale,
+        numbered_classes=are_numbered(train.labels),
+    )
 
     validation, test = (
         _read(source, part, schema, title) if part in source.parts else None
@@ -77,6 +90,13 @@ def load_dataset(
 def load_split(data: Data, schema: Schema, prefer: str = "test") -> Split:
     """Read one labelled split for a model: `prefer` if DATA has it, or else the next best."""
     return _load(data, schema, prefer, labelled=True)
+
+
+def load_validation(data: Data, schema: Schema) -> Split | None:
+    """Read DATA's own validation split, if it has one."""
+    if is_table(data) or "validation" not in (source := _open(data, labelled=True)).parts:
+        return None
+    return _read(source, "validation", schema, _title(data))
 
 
 def load_inputs(data: Data, schema: Schema) -> Split:
@@ -129,10 +149,10 @@ def _open(data: Data, labelled: bool) -> Source:
 
 def _read(source: Source, part: str, schema: Schema, title: str) -> Split:
     _check_pictures_fit(source, schema, title)
-    read = source.read(part, schema.input_shape, schema.white or 255)
+    read = source.read(part, schema)
     where = f"the {_PART_NAMES[part]} split of {title}" if len(source.parts) > 1 else title
     if not source.is_pictures:
-        _check_scale(read.store, schema, where)
+        check_scale(read.store, schema, where)
     return _split(read, schema, where)
 
 
@@ -158,12 +178,13 @@ def _check_pictures_fit(source: Source, schema: Schema, title: str) -> None:
         )
 
 
-def _check_scale(store: RowStore, schema: Schema, where: str) -> None:
-    """Catch pixels on another scale than the model's, which would give wrong answers silently."""
-    too_dark = schema.white == 255 and store.dtype != np.uint8 and 0 < store.high <= 1
-    too_bright = schema.white == 1 and store.high > 8
-    if too_dark or too_bright:
+def check_scale(store: RowStore, schema: Schema, where: str) -> None:
+    """Refuse arrays whose pixels are plainly on another scale than the model's."""
+    trained, white = schema.pixel_scale, schema.known_white
+    if scale.is_on_another_scale(store, trained, white):
+        low, high = (trained.low, trained.high) if trained and not white else (0, white)
         raise InputError(
             f"The values in {where} run from {store.low:g} to {store.high:g}, but the model takes "
-            f"pixels from 0 to {schema.white:g}. Scale them like its training data."
+            f"pixels from {'' if white else 'about '}{low:g} to {high:g}. Scale them like its "
+            "training data."
         )

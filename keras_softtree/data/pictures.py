@@ -1,16 +1,28 @@
 """Bringing pictures of any size and colour mode to one shape."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
+from keras_softtree.data.dataset import Schema
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
 
 MAX_NATURAL_SIDE = 96
+
+FEWEST_DEEP_LEVELS = 4096
+"""Cameras and scanners put 8, 10 or 12 bits into 16-bit files, and nothing in the file says so."""
+UNCLEAR_DEPTH = (
+    f"the pixels use under {FEWEST_DEEP_LEVELS:,} of the 65,536 levels of a 16-bit file, so the "
+    "value of white is unclear. Stretch them to the full range, or save them with 8 bits."
+)
+DEEP_COLOUR_KEY = "a 16-bit picture with one transparent colour. Save it with an alpha channel."
+
+_MANY_FILES = 20
 
 # HEIC is listed so that such a photo is named as unreadable, not passed over as a stray file.
 SUFFIXES = {
@@ -23,7 +35,7 @@ _GREY_MODES = ("1", "L", "LA", "I", "F")
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(path, formats=_FORMATS) as image:
             yield image
@@ -44,9 +56,46 @@ def natural_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, int, int]:
     return int(height), int(width), 3 if any(shape[2] >= 3 for shape in shapes) else 1
 
 
-def read_file(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+def draft_side(shape: tuple[int, ...]) -> int:
+    """The smallest side that a large JPEG is decoded at. At twice the size, shrinking is smooth."""
+    return 2 * max(shape[:2])
+
+
+def read_file(
+    path: Path, shape: tuple[int, ...], draft: bool
+) -> tuple[np.ndarray, tuple[int, int] | None]:
+    """The pixels and, for a file of more than 8 bits, its lowest and highest level of 65,535."""
     with _opened(path) as image:
-        return fit(ImageOps.exif_transpose(image), shape)
+        if draft:
+            image.draft(None, (draft_side(shape),) * 2)
+        stored_as = str(image.tile[0].args) if image.tile else ""  # Loading forgets it.
+        is_deep = image.mode[0] == "I" or bool(re.search(r";16[BLN]", stored_as))
+        if (key := image.info.get("transparency")) is not None:
+            if is_deep:
+                raise ValueError(DEEP_COLOUR_KEY)
+            # Pillow stretches 2-bit and 4-bit grey to 8 bits, but not the transparent level.
+            if key in range(top := {"L;2": 3, "L;4": 15}.get(stored_as, 0)):
+                image.info["transparency"] = key * 255 // top
+        return fit(ImageOps.exif_transpose(image), shape), _levels(image) if is_deep else None
+
+
+def _levels(image: Image.Image) -> tuple[int, int]:
+    if image.mode[0] == "I":
+        values = np.asarray(image)
+        return int(values.min()), int(values.max())
+    high_bytes = np.asarray(image.convert("RGB"))  # Pillow keeps no more of 16-bit colour.
+    return 256 * int(high_bytes.min()), 256 * int(high_bytes.max()) + 255
+
+
+def check_depth(levels: Mapping[Path, tuple[int, int]]) -> None:
+    """Refuse 16-bit files that would all be read as nearly black or, if many, as one grey."""
+    if not levels:
+        return
+    lows, highs = zip(*levels.values(), strict=True)
+    used = max(highs) - (min(lows) if len(levels) >= _MANY_FILES else 0)
+    if 0 < used < FEWEST_DEEP_LEVELS:
+        others = f" and {len(levels) - 1:,} more like it" if len(levels) > 1 else ""
+        raise InputError(f"Cannot read the image {min(levels)}{others}: {UNCLEAR_DEPTH}")
 
 
 def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
@@ -65,9 +114,8 @@ def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def store_pictures(
-    chunks: Iterable[np.ndarray], count: int, shape: tuple[int, ...], white: float
-) -> RowStore:
+def store_pictures(chunks: Iterable[np.ndarray], count: int, schema: Schema) -> RowStore:
+    shape, white = schema.input_shape, schema.white or 255
     if white == 255:
         return RowStore(chunks, count, shape, np.uint8)
     return RowStore((chunk * (white / 255) for chunk in chunks), count, shape, np.float32)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from keras_softtree.data.dataset import Schema
 from keras_softtree.data.store import RowStore
 
 
@@ -35,5 +36,5 @@ class Source(Protocol):
     def natural_shape(self) -> tuple[int, ...]:
         """The row shape to train on unless the user asks for another."""
 
-    def read(self, part: str, shape: tuple[int, ...], white: float) -> Part:
-        """Decode a part to rows of `shape`. Pictures are scaled so that white is `white`."""
+    def read(self, part: str, schema: Schema) -> Part:
+        """Decode a part to rows that a model takes. Pictures are resized and scaled for it."""

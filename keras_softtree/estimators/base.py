@@ -20,7 +20,7 @@ from keras_softtree.data.store import RowStore
 from keras_softtree.data.table_files import open_table
 from keras_softtree.errors import InputError
 from keras_softtree.progress import bars_only
-from keras_softtree.scoring.predictor import require_tensorflow
+from keras_softtree.scoring.runtime import require_tensorflow, without_tf32
 from keras_softtree.training import Settings, choose_devices
 from keras_softtree.training.checkpoint import Position
 from keras_softtree.training.train import fit, prepare
@@ -76,6 +76,7 @@ class Estimator(BaseEstimator):
     def _targets(self, y: Any) -> tuple[np.ndarray, tuple[str, ...] | None]:
         raise NotImplementedError
 
+    @without_tf32()
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         codes = tables.column_codes(self._cells(X, reset=False), self._columns or ())

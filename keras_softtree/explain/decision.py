@@ -10,9 +10,12 @@ import tensorflow as tf
 
 from keras_softtree.columns import Column
 from keras_softtree.data import load_inputs
+from keras_softtree.data.loading import check_scale
+from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
 from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
+from keras_softtree.scoring.runtime import without_tf32
 from keras_softtree.trees.shape import path_to
 
 _INTEGRATION_STEPS = 32
@@ -83,9 +86,13 @@ def explain_input(
     subject = Subject(model, class_names)
     if isinstance(row, Mapping | pd.Series):
         row = load_inputs(pd.DataFrame([dict(row)]), subject.schema).inputs()[0]
+    elif subject.schema.columns is None:
+        row = _checked(subject, np.asarray(row, np.float32))
+        check_scale(RowStore.of(row[None]), subject.schema, "the row")
     return decide(subject, row, baseline)
 
 
+@without_tf32()
 def decide(subject: Subject, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
     tree, shape, schema = subject.tree, subject.shape, subject.schema
     row = _checked(subject, np.asarray(row, np.float32))
@@ -134,7 +141,7 @@ def _checked(subject: Subject, row: np.ndarray) -> np.ndarray:
     shape = subject.schema.input_shape
     if np.squeeze(row).shape != tuple(size for size in shape if size != 1):
         raise InputError(f"The model takes rows of shape {shape}. Received: {row.shape}.")
-    if not subject.terms and not np.isfinite(row).all():
+    if (subject.refuses_nan or not subject.terms) and not np.isfinite(row).all():
         raise InputError("The row has NaN or infinite values.")
     return row.reshape(shape)
 

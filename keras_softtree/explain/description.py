@@ -14,6 +14,7 @@ from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.scoring import score
+from keras_softtree.scoring.runtime import without_tf32
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.shape import path_to
 from keras_softtree.trees.statistics import NodeStatistics, node_statistics, rows_by_node
@@ -65,6 +66,7 @@ class TreeDescription:
         return [(int(k), names[k], float(shares[k])) for k in order if shares[k]] if names else []
 
 
+@without_tf32()
 def describe_tree(
     model: ModelOrRun,
     data: Data,

@@ -10,7 +10,7 @@ from keras_softtree.data.loading import Data
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
 from keras_softtree.export.endpoint import Endpoint, ModelOrRun, open_keras
-from keras_softtree.scoring import KerasPredictor, headline, score
+from keras_softtree.scoring import KerasPredictor, headline, running_score
 
 _ROWS = 2000
 
@@ -34,10 +34,10 @@ def shuffled_columns(predictor: KerasPredictor, split: Split) -> dict[str, float
     # A small table is shuffled several times over.
     sample = sample.subset(np.tile(np.arange(len(sample)), math.ceil(_ROWS / len(sample))))
     codes, random = sample.inputs(), np.random.default_rng(0)
-    before, rises = headline(score(predictor, sample)), {}
+    before, rises = headline(running_score(predictor, sample)), {}
     for index, column in enumerate(predictor.schema.columns or ()):
         changed = codes.copy()
         random.shuffle(changed[:, index])
         rows = replace(sample, store=RowStore.of(changed), rows=np.arange(len(changed)))
-        rises[column.name] = headline(score(predictor, rows)) - before
+        rises[column.name] = headline(running_score(predictor, rows)) - before
     return dict(sorted(rises.items(), key=lambda item: -item[1]))

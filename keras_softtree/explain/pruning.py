@@ -3,7 +3,6 @@
 import bisect
 import copy
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +14,24 @@ import numpy as np
 from keras_softtree import files
 from keras_softtree.columns import with_columns
 from keras_softtree.data import Schema, Split, load_split
-from keras_softtree.data.loading import Data
+from keras_softtree.data.loading import Data, load_validation
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError, check_number
 from keras_softtree.explain.subject import Subject
 from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.layers import SoftTree
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import KerasPredictor, score
+from keras_softtree.scoring import Answers, KerasPredictor, running_score, score
+from keras_softtree.scoring.metrics import row_errors
+from keras_softtree.scoring.runtime import without_tf32
+from keras_softtree.training import Settings, recipes
 from keras_softtree.trees.pruning import keep_leaves
 
 DEFAULT_TOLERANCE = 0.05
 
 _CHOOSING_ROWS = 20_000
+_HELD_OUT_SHARE = 0.2
+_STANDARD_ERRORS = 2
 _SINGLE_TRIES = 24
 _MOST_PURITY_POINTS_LOST = 0.5
 
@@ -41,6 +45,7 @@ class Pruned:
     after: dict[str, Any]
 
 
+@without_tf32()
 def prune(
     model: ModelOrRun,
     data: Data,
@@ -51,13 +56,15 @@ def prune(
 ) -> Pruned:
     """Return a copy of a model whose head has lost its least used leaves.
 
-    The leaves are chosen on DATA's training split, and the result is scored on its test split.
+    Leaves are ranked on DATA's training rows. The tolerance must hold there and, with a margin for
+    chance, on validation rows. The test split is only scored.
 
     Args:
         model: A run folder, or a functional or Sequential model that ends in a tree.
-        data: As for `train`.
-        tolerance: The most that the error may rise, under either routing, on the rows that the
-            leaves are chosen on: in points or, for regression, in percent of the RMSE.
+        data: As for `train`. Without a validation split, a run is checked on the rows that it held
+            out in training, and a Keras model on a fifth of the training split.
+        tolerance: The most that the error may rise, under either routing: in points or, for
+            regression, in percent of the RMSE.
         class_names: As for `describe_tree`.
         white: As for `describe_tree`.
     """
@@ -75,8 +82,7 @@ def prune(
         raise InputError(
             "Pruning needs a functional or Sequential model whose last layer is a tree."
         )
-    rows = load_split(data, schema, prefer="train").sample(_CHOOSING_ROWS)
-    smaller = _smallest_good_tree(subject, rows, tolerance)
+    smaller = _smallest_good_tree(subject, *_rows(model, data, schema), tolerance)
     shared = keras.models.clone_model(
         subject.model, clone_function=lambda layer: smaller if layer is tree else layer
     )
@@ -98,14 +104,12 @@ def prune_run(
     pruned = prune(path, data, tolerance=tolerance)
     with writing.locked(folder):
         writing.check_destination(folder, run.RECORD, reuse=False, choices="")
-        writing.start(folder, {**source.record, "pruned": {"tolerance": tolerance}})
-        for name in (run.HISTORY, run.CURVES):
-            if (source.path / name).exists():
-                with files.whole(folder / name) as draft:
-                    shutil.copyfile(source.path / name, draft)
-        writing.finish(
-            folder, pruned.model, {"test": pruned.after, "before_pruning": pruned.before}
-        )
+        with writing.replacing(folder) as draft:
+            record = {**source.record, "pruned": {"tolerance": tolerance}}
+            files.write_json(draft / run.RECORD, record)
+            writing.copy_files(source.path, draft, (run.HISTORY, run.CURVES))
+            metrics = {"test": pruned.after, "before_pruning": pruned.before}
+            writing.finish(draft, pruned.model, metrics)
     return pruned
 
 
@@ -121,26 +125,51 @@ def with_leaves(tree: SoftTree, leaves: list[int]) -> SoftTree:
     return smaller
 
 
-def _smallest_good_tree(subject: Subject, rows: Split, tolerance: float) -> SoftTree:
+def _rows(model: ModelOrRun, data: Data, schema: Schema) -> tuple[Split, Split]:
+    """The rows that rank the leaves, and other rows to check the result on."""
+    rows = load_split(data, schema, prefer="train")
+    if (held := load_validation(data, schema)) is None:
+        settings = {} if isinstance(model, keras.Model) else Run(model).settings
+        share = settings.get("validation_fraction") or _HELD_OUT_SHARE
+        count = recipes.validation_rows(Settings(validation_fraction=share), len(rows))
+        rows, held = rows.hold_out(count, settings.get("seed", 0))
+    if not held:
+        raise InputError("Pruning needs more rows, so that some can check the result.")
+    return rows.sample(_CHOOSING_ROWS), held.sample(_CHOOSING_ROWS)
+
+
+def _smallest_good_tree(subject: Subject, rows: Split, held: Split, tolerance: float) -> SoftTree:
     """Cut as many of the least used leaves as can go, by bisection. Then try others singly."""
     tree, width = subject.tree, subject.tree.gates.kernel.shape[0]
-    chunks = (subject.features(inputs) for inputs, _ in rows.batches())
-    seen = Split(
-        RowStore(chunks, len(rows), (width,), np.float32), np.arange(len(rows)), rows.targets
-    )
+    chunks = (subject.features(x) for split in (rows, held) for x, _ in split.batches())
+    count, targets = len(rows) + len(held), np.concatenate([rows.targets, held.targets])
+    seen = Split(RowStore(chunks, count, (width,), np.float32), np.arange(count), targets)
     schema = Schema((width,), None, subject.schema.class_names, subject.schema.outputs)
 
     counts, mass = np.zeros((2, tree.shape.num_leaves))
-    for features, _ in seen.batches():
+    for features, _ in seen.subset(np.arange(len(rows))).batches():
         counts += np.bincount(tree.leaf_index(features), minlength=len(counts))
         mass += np.sum(tree.leaf_probabilities(features), axis=0)
     least_used = np.lexsort((mass, counts)).tolist()
 
-    before = score(KerasPredictor(tree, schema, "soft"), seen)
+    def measure(layer: SoftTree) -> tuple[dict[str, Any], np.ndarray]:
+        batches: list[Answers] = []
+        figures = running_score(
+            KerasPredictor(layer, schema, "soft"), seen, on_batch=batches.append
+        )
+        answers = Answers(
+            *(np.concatenate(part)[len(rows) :] for part in zip(*batches, strict=True))
+        )
+        errors = row_errors(answers, held.targets)
+        return figures, np.array([errors[name] for name in _errors(figures)], float)
+
+    before, held_before = measure(tree)
 
     def good_enough(leaves: list[int]) -> bool:
-        after = score(KerasPredictor(with_leaves(tree, leaves), schema, "soft"), seen)
-        return _holds_up(before, after, tolerance)
+        after, held_after = measure(with_leaves(tree, leaves))
+        return _holds_up(before, after, tolerance) and _holds_up_beyond_chance(
+            held_before, held_after, tolerance, "rmse" in before
+        )
 
     cuts = range(1, len(least_used) - 1)
     kept = least_used[
@@ -153,12 +182,26 @@ def _smallest_good_tree(subject: Subject, rows: Split, tolerance: float) -> Soft
     return with_leaves(tree, kept)
 
 
+def _errors(figures: dict[str, Any]) -> tuple[str, str]:
+    name = "rmse" if "rmse" in figures else "error_percent"
+    return name, f"one_path_{name}"
+
+
 def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> bool:
     if "rmse" in before:
-        return all(after[k] <= before[k] * (1 + tolerance / 100) for k in ("rmse", "one_path_rmse"))
-    errors = ("error_percent", "one_path_error_percent")
+        return all(after[k] <= before[k] * (1 + tolerance / 100) for k in _errors(before))
     pure = after["purity_percent"] >= before["purity_percent"] - _MOST_PURITY_POINTS_LOST
-    return pure and all(after[name] <= before[name] + tolerance for name in errors)
+    return pure and all(after[name] <= before[name] + tolerance for name in _errors(before))
+
+
+def _holds_up_beyond_chance(
+    before: np.ndarray, after: np.ndarray, tolerance: float, squared: bool
+) -> bool:
+    """Whether `(routings, rows)` errors rise so little that other rows should bear that out."""
+    rises = after - before
+    margin = _STANDARD_ERRORS * rises.std(axis=1) / np.sqrt(rises.shape[1])
+    allowed = before.mean(axis=1) * ((1 + tolerance / 100) ** 2 - 1) if squared else tolerance / 100
+    return bool(np.all(rises.mean(axis=1) + margin <= allowed))
 
 
 def _figures(model: keras.Model, schema: Schema, test: Split) -> dict[str, Any]:

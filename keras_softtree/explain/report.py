@@ -15,7 +15,7 @@ from keras_softtree.errors import InputError
 from keras_softtree.explain import images, text
 from keras_softtree.explain.decision import decide, values_text
 from keras_softtree.explain.description import DRAWN_DEPTH, TreeDescription
-from keras_softtree.scoring.metrics import in_words
+from keras_softtree.scoring.wording import cautions, in_words
 from keras_softtree.trees.shape import level_of, path_to
 
 MISTAKES = 12
@@ -23,14 +23,22 @@ MISTAKES = 12
 _BAR_CLASSES = 10
 _THUMBNAIL_SIDE = 56
 _OPEN_NODES = 45
+# The reports of every release have this security policy near their start.
+_SIGNATURE = b"img-src data:; style-src 'unsafe-inline'; script-src 'nonce-fold'"
 # Paul Tol's muted colours and an orange. They repeat past ten classes, so names go with them.
 _COLOURS = "332288 88ccee 44aa99 117733 999933 ddcc77 cc6677 882255 aa4499 ee7733".split()  # noqa: SIM905
 
 
 def check_report_path(out: Path) -> None:
-    """A report may replace an earlier page, but never a model or data given by mistake."""
+    """A report may replace an earlier report, and nothing else."""
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise InputError(f"The report must be a file that ends in .html. Received: {out}.")
+    files.check_replaceable(out, "a report", _is_report)
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(1000)
 
 
 def write_report(
@@ -80,6 +88,7 @@ def _write_page(
     page = environment.get_template("report.html.jinja").render(
         title=title,
         figures=in_words(figures),
+        cautions=cautions(figures),
         classifies=classifies,
         importance=[(name, rise, max(rise, 0) / largest) for name, rise in importance.items()],
         importance_title=text.importance_title(classifies),

@@ -37,7 +37,7 @@ class Subject:
         white: float | None = None,
     ) -> None:
         endpoint = Endpoint(open_keras(model, class_names, white))
-        self.model = endpoint.model
+        self.model, self.refuses_nan = endpoint.model, endpoint.refuses_nan
         if not has_single_tree(self.model):
             raise InputError(
                 f"This needs a model with a SoftTree layer or a CART tree. '{self.model.name}' has "
@@ -97,7 +97,10 @@ class Subject:
         return {node: splits[places[node]] for node in self.shape.gate_nodes}
 
     def input_name(self, index: int) -> str:
-        return self.schema.columns[index].name if self.schema.columns else f"x[{index}]"
+        if self.schema.columns:
+            return self.schema.columns[index].name
+        names = self.tree.feature_names if self.is_classic else None
+        return names[index] if names else f"x[{index}]"
 
     def _only_after(self, kinds: tuple[type, ...]) -> bool:
         own = all_layers(self.tree)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
@@ -18,7 +19,7 @@ from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.observing import observe_trees
 from keras_softtree.readable import Readable
 from keras_softtree.runs import Run
-from keras_softtree.scoring.predictor import require_tensorflow
+from keras_softtree.scoring.runtime import require_tensorflow
 
 ModelOrRun: TypeAlias = keras.Model | str | os.PathLike[str]
 Arrays = dict[str, np.ndarray]
@@ -33,7 +34,8 @@ class Opened(NamedTuple):
     model: keras.Model
     class_names: Sequence[str] | None
     white: float | None
-    target: str | None = None
+    schema: Schema | None = None
+    """That of its run, if it is from one."""
 
 
 def open_keras(model: ModelOrRun, class_names: Sequence[str] | None, white: float | None) -> Opened:
@@ -42,7 +44,7 @@ def open_keras(model: ModelOrRun, class_names: Sequence[str] | None, white: floa
         return Opened(model.model if isinstance(model, Readable) else model, class_names, white)
     run = model if isinstance(model, Run) else Run(model)
     names = run.schema.class_names if class_names is None else class_names
-    return Opened(run.model, names, run.schema.white, run.schema.target)
+    return Opened(run.model, names, run.schema.white, run.schema)
 
 
 @contextmanager
@@ -69,12 +71,14 @@ class Endpoint:
         model: The model or, for a table, the part of it that takes a matrix of codes.
         specs: The inputs, by name.
         schema: For a model with one input and one flat output, what `evaluate` needs to know.
+        refuses_nan: Whether NaN is known to be a mistake. To other models it may mean "missing".
     """
 
     def __init__(self, opened: Opened, input_shape: Sequence[int] | None = None) -> None:
-        model, class_names, white, target = opened
+        model, class_names, white, stored = opened
         self.model, self.columns = behind_columns(model), columns_of(model)
         self.specs = _input_specs(self.model, input_shape)
+        self.refuses_nan = stored is not None and self.columns is None
         first, *others = self.specs.values()
         self._white = white if not others and first.shape.rank == 4 else None
         sample, calls = self._run(self.probe(8))
@@ -83,9 +87,8 @@ class Endpoint:
         self.schema = None
         if not others and tf.is_tensor(sample) and sample.shape.rank == 2:
             shape = tuple(first.shape[1:])
-            self.schema = Schema(
-                shape, self._white, self.class_names, sample.shape[1], self.columns, target
-            )
+            found = Schema(shape, self._white, self.class_names, sample.shape[1], self.columns)
+            self.schema = replace(stored, class_names=self.class_names) if stored else found
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         result, calls = self._run(inputs)

@@ -28,6 +28,7 @@ from keras_softtree.export.runtimes import ExportedPredictor, Runtime, load_runt
 from keras_softtree.layers import ClassicTrees, TableFeatures
 from keras_softtree.layers.finding import all_layers, routed
 from keras_softtree.scoring import KerasPredictor, score
+from keras_softtree.scoring.runtime import without_tf32
 
 # The largest difference that passes. Integer formats are measured, but never refused.
 TOLERANCES = {("savedmodel", None): 1e-5, ("tflite", None): 1e-4, ("tflite", "float16"): 5e-2}
@@ -51,6 +52,7 @@ class ExportReport:
     """With data, the export's."""
 
 
+@without_tf32()
 def export(
     model: ModelOrRun,
     out: str | os.PathLike[str],
@@ -77,7 +79,7 @@ def export(
         input_shape: For a Keras model that leaves it open, the shape of one row.
         white: For a Keras model that takes plain pixels, the value of white: 255 or 1. With
             it, the export also takes image files.
-        overwrite: Replace an existing `.tflite` file.
+        overwrite: Replace an earlier TFLite export.
     """
     target = Path(out)
     _check_request(target, format, quantize, data, overwrite)
@@ -112,6 +114,7 @@ def export(
             if format == "savedmodel":
                 target = savedmodel.publish_version(draft, target)
             else:
+                tflite.check_target(target, overwrite)  # Converting takes a while.
                 files.publish(draft, target)
     return ExportReport(target, size, difference, latency, before, after)
 
@@ -125,10 +128,8 @@ def _check_request(
             raise InputError(
                 "Only TFLite can be quantized. Choose that format, or no quantization."
             )
-    elif target.is_dir():
-        raise InputError(f"{target} is a folder. Name a file, such as {target / 'model.tflite'}.")
-    elif target.exists() and not overwrite:
-        raise InputError(f"{target} exists. Choose a new name, or use --overwrite.")
+    else:
+        tflite.check_target(target, overwrite)
     if quantize is not None:
         check_choice("quantize", quantize, tflite.QUANTIZATIONS)
     if quantize == "int8" and data is None:

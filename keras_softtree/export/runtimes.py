@@ -18,6 +18,8 @@ from keras_softtree.export.endpoint import INPUTS, Arrays
 from keras_softtree.export.vetting import vet
 from keras_softtree.runs.run import RECORD, parse_record
 from keras_softtree.scoring import Answers
+from keras_softtree.scoring.runtime import without_tf32
+from keras_softtree.tensorflow_files import tensorflow_path
 
 FORMAT_VERSION = 2
 METADATA = "softtree.json"
@@ -89,9 +91,11 @@ def _latest(path: Path) -> Path:
 
 def _savedmodel(path: Path, columns: Sequence[Column] | None) -> Runtime:
     vet(path)
-    loaded = tf.saved_model.load(str(path))
+    with tensorflow_path(path) as plain:
+        loaded = tf.saved_model.load(str(plain))
     specs = loaded.signatures[DEFAULT_SIGNATURE].structured_input_signature[1]
 
+    @without_tf32()
     def run(inputs: Arrays) -> Arrays:
         if columns:
             inputs = requests.from_codes(inputs[INPUTS], columns)

@@ -13,7 +13,9 @@ from keras_softtree.errors import InputError
 from keras_softtree.export import requests, runtimes
 from keras_softtree.export.decoding import decode_pictures
 from keras_softtree.export.endpoint import INPUTS, Endpoint
+from keras_softtree.export.headers import checked
 from keras_softtree.export.runtimes import DEFAULT_SIGNATURE
+from keras_softtree.tensorflow_files import tensorflow_path
 
 BYTES_SIGNATURE = "serving_bytes"
 BYTES_INPUT = "image_bytes"
@@ -32,11 +34,16 @@ def save_graph(endpoint: Endpoint, folder: Path, signatures: dict[str, tuple[Any
         by_name = tf.function(lambda **inputs: function(inputs), autograph=False)
         return by_name.get_concrete_function(**specs)
 
-    tf.saved_model.save(module, str(folder), {k: traced(*pair) for k, pair in signatures.items()})
+    folder.mkdir()
+    with tensorflow_path(folder) as path:
+        tf.saved_model.save(module, str(path), {k: traced(*pair) for k, pair in signatures.items()})
 
 
 def write(endpoint: Endpoint, folder: Path) -> None:
     def serve(inputs: dict[str, Any]) -> dict[str, Any]:
+        if endpoint.refuses_nan:
+            finite = tf.reduce_all(tf.math.is_finite(inputs[INPUTS]))
+            inputs = checked(inputs, finite, "The inputs have NaN or infinite values.")
         outputs = endpoint(inputs)
         if endpoint.class_names is not None:
             outputs["class_name"] = tf.gather(endpoint.class_names, outputs["class_index"])
@@ -67,7 +74,7 @@ def write(endpoint: Endpoint, folder: Path) -> None:
 
     save_graph(endpoint, folder, signatures)
     files.write_json(folder / "assets.extra" / runtimes.METADATA, runtimes.metadata(schema))
-    with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
+    with tensorflow_path(folder) as path, tf.io.TFRecordWriter(str(path / WARM_UP)) as writer:
         for signature, inputs in warm_up:
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature

@@ -5,24 +5,72 @@ import json
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
+from keras_softtree import files
 from keras_softtree.data import Split
 from keras_softtree.errors import InputError
 from keras_softtree.export import runtimes
 from keras_softtree.export.endpoint import INPUTS, Arrays, Endpoint
 from keras_softtree.export.savedmodel import save_graph
+from keras_softtree.export.tflite_metadata import LABELS, with_metadata
+from keras_softtree.layers.tensors import keep_nan
+from keras_softtree.tensorflow_files import tensorflow_path
 
 QUANTIZATIONS = ("float16", "dynamic", "int8")
 CALIBRATION_ROWS = 500
 
 
+def check_target(target: Path, overwrite: bool) -> None:
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Name a file, such as {target / 'model.tflite'}.")
+    files.check_replaceable(target, "a TFLite export", _is_export)
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} exists. Choose a new name, or use --overwrite.")
+
+
+def _is_export(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return runtimes.METADATA in archive.namelist()
+    return False
+
+
 def write(endpoint: Endpoint, path: Path, quantize: str | None, calibration: Split | None) -> None:
     graph = path.with_name(f"{path.name}.graph")
-    save_graph(endpoint, graph, {runtimes.DEFAULT_SIGNATURE: (endpoint, endpoint.specs)})
+    # TFLite cannot refuse a request, and integers have no NaN to pass on.
+    function = (
+        partial(_nan_for_nan, endpoint) if endpoint.refuses_nan and not calibration else endpoint
+    )
+    save_graph(endpoint, graph, {runtimes.DEFAULT_SIGNATURE: (function, endpoint.specs)})
+    with tensorflow_path(graph) as plain:
+        model = _convert(endpoint, plain, quantize, calibration)
+    path.write_bytes(with_metadata(model, endpoint.schema, endpoint.class_names is not None))
+
+    # A zip after the model is how TFLite's own metadata carries files. Runtimes do not read it.
+    with zipfile.ZipFile(path, "a") as archive:
+        metadata = json.dumps(runtimes.metadata(endpoint.schema))
+        archive.writestr(zipfile.ZipInfo(runtimes.METADATA), metadata)
+        if endpoint.class_names is not None:
+            lines = [" ".join(name.splitlines()) + "\n" for name in endpoint.class_names]
+            archive.writestr(zipfile.ZipInfo(LABELS), "".join(lines))
+
+
+def _nan_for_nan(endpoint: Endpoint, inputs: dict[str, Any]) -> dict[str, Any]:
+    """TFLite's ReLU and pooling turn NaN into numbers, so the scores get it from the inputs."""
+    return {
+        name: keep_nan(values, inputs[INPUTS]) if values.dtype.is_floating else values
+        for name, values in endpoint(inputs).items()
+    }
+
+
+def _convert(
+    endpoint: Endpoint, graph: Path, quantize: str | None, calibration: Split | None
+) -> bytes:
     converter = tf.lite.TFLiteConverter.from_saved_model(str(graph))
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     if quantize:
@@ -42,17 +90,8 @@ def write(endpoint: Endpoint, path: Path, quantize: str | None, calibration: Spl
         with redirect_stdout(io.StringIO()), warnings.catch_warnings():
             # It warns about its own calibration, which users can do nothing about.
             warnings.filterwarnings("ignore", module=r"tensorflow\.lite")
-            model = converter.convert()
+            return bytes(converter.convert())
     except Exception as error:  # The converter's error type is not public.
         lines = str(error).splitlines()
         cause = next((line for line in lines if "TF Select ops:" in line), " ".join(lines)[:400])
         raise InputError(f"The model does not convert to TFLite's builtin ops: {cause}") from error
-    path.write_bytes(model)
-
-    # A zip after the model is how TFLite's own metadata carries files. Runtimes do not read it.
-    with zipfile.ZipFile(path, "a") as archive:
-        metadata = json.dumps(runtimes.metadata(endpoint.schema))
-        archive.writestr(zipfile.ZipInfo(runtimes.METADATA), metadata)
-        if endpoint.class_names is not None:
-            lines = [" ".join(name.splitlines()) + "\n" for name in endpoint.class_names]
-            archive.writestr(zipfile.ZipInfo("labels.txt"), "".join(lines))

@@ -12,7 +12,20 @@ from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_integer
 from keras_softtree.export.runtimes import ExportedPredictor, is_export
 from keras_softtree.runs import Run
-from keras_softtree.scoring import KerasPredictor, Predictor, score
+from keras_softtree.scoring import Answers, KerasPredictor, Predictor, score
+from keras_softtree.scoring.runtime import require_tensorflow
+
+
+class _CheckedPredictor:
+    """Refuses batches with NaN, from which convolutions and hard gates can make an answer."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self.schema = predictor, predictor.schema
+
+    def __call__(self, inputs: np.ndarray) -> Answers:
+        if self.schema.columns is None and not np.isfinite(inputs).all():
+            raise InputError("The inputs have NaN or infinite values.")
+        return self._predictor(inputs)
 
 
 def open_model(path: str | os.PathLike[str], routing: str | None = None) -> Predictor:
@@ -20,9 +33,10 @@ def open_model(path: str | os.PathLike[str], routing: str | None = None) -> Pred
     if is_export(Path(path)):
         if routing is not None:
             raise InputError("An export keeps the routing that it was made with. Export it again.")
-        return ExportedPredictor(Path(path))
+        return _CheckedPredictor(ExportedPredictor(Path(path)))
+    require_tensorflow()
     run = Run(path)
-    return KerasPredictor(run.model, run.schema, routing)
+    return _CheckedPredictor(KerasPredictor(run.model, run.schema, routing))
 
 
 def evaluate(

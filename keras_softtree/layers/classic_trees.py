@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_softtree.errors import InputError, check_choice
+from keras_softtree.errors import InputError, check_choice, listing
 from keras_softtree.layers.observing import TreeCall, report
 from keras_softtree.layers.tensors import (
     Shape,
@@ -15,12 +15,13 @@ from keras_softtree.layers.tensors import (
     as_rows,
     feature_count,
     is_present,
+    is_sparse,
     with_leading_axes,
 )
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.nodes import Nodes, layout
 
-LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes")
+LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes", "sorted")
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -35,14 +36,30 @@ class ClassicTrees(keras.Layer):
             the `sums` that they are added into, and the `depth`. Trees of width 1 take turns
             at the sums.
         ties_left: Whether a value equal to its threshold goes left.
-        link: One of `LINKS`. `"two_classes"` gives both probabilities from one logit.
+        link: One of `LINKS`. `"two_classes"` gives both probabilities from one logit, and
+            `"sorted"` keeps quantiles from crossing.
+        feature_names: If the trees were grown on named columns, their names in order.
+        zero_is_missing: Whether zeros are missing values too, as the entries that a sparse
+            matrix leaves out are to XGBoost.
     """
 
-    def __init__(self, sizes: dict[str, int], ties_left: bool, link: str, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        sizes: dict[str, int],
+        ties_left: bool,
+        link: str,
+        feature_names: Sequence[str] | None = None,
+        zero_is_missing: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.sizes, self.ties_left = dict(sizes), ties_left
         self.link = check_choice("link", link, LINKS)
+        self.feature_names = None if feature_names is None else list(map(str, feature_names))
+        self.zero_is_missing = zero_is_missing
         self.supports_masking = True
+        # TensorFlow keeps int32 variables on the CPU, where XLA on a GPU cannot read them.
+        self.supports_jit = keras.backend.backend() != "tensorflow"
 
         def table(name: str, dtype: str, *shape: int) -> Any:
             return self.add_weight(shape, "zeros", dtype, trainable=False, name=name)
@@ -62,7 +79,13 @@ class ClassicTrees(keras.Layer):
 
     @classmethod
     def from_nodes(
-        cls, trees: Sequence[Nodes], features: int, offset: np.ndarray, ties_left: bool, link: str
+        cls,
+        trees: Sequence[Nodes],
+        features: int,
+        offset: np.ndarray,
+        ties_left: bool,
+        link: str,
+        **options: Any,
     ) -> "ClassicTrees":
         parts, roots, depth, count = [], [], 0, 0
         for tree in trees:
@@ -93,7 +116,7 @@ class ClassicTrees(keras.Layer):
         value_row[~is_gate] = inverse
         sizes = {"features": int(features), "trees": len(trees), "nodes": count, "depth": depth}
         sizes |= {"values": len(first), "width": leaves.shape[1], "sums": len(offset)}
-        layer = cls(sizes, ties_left, link)
+        layer = cls(sizes, ties_left, link, **options)
         arrays = [np.array(roots), branches, feature, threshold, value_row, leaves[first], offset]
         for weight, values in zip(layer.weights, arrays, strict=False):
             weight.assign(values.astype(weight.dtype))
@@ -112,12 +135,36 @@ class ClassicTrees(keras.Layer):
                 f"Received: {input_shape[-1]:,}."
             )
 
+    def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # Only XGBoost sends ties right, and only it reads a sparse matrix otherwise than as zeros.
+        if is_sparse(inputs) and not self.ties_left and not self.zero_is_missing:
+            raise InputError(
+                "XGBoost takes the entries that a sparse matrix leaves out for missing values, and "
+                "this layer would take them for zeros. Pass `sparse=True` to `from_xgboost`."
+            )
+        inputs = inputs.toarray() if hasattr(inputs, "toarray") else self.in_order(inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def in_order(self, inputs: Any) -> Any:
+        """A DataFrame as an array, with its columns found by name. Other inputs pass through."""
+        if not hasattr(inputs, "columns"):
+            return inputs
+        if self.feature_names is not None:
+            inputs = inputs.rename(columns=str)
+            if missing := [name for name in self.feature_names if name not in inputs.columns]:
+                raise InputError(f"These trees need columns named {listing(missing)}.")
+            inputs = inputs[self.feature_names]
+        return np.asarray(inputs, np.float32)
+
     def call(self, inputs: Tensor) -> Tensor:
+        inputs = ops.convert_to_tensor(inputs, sparse=False)
         leaves = ops.take(self.values, ops.take(self.value_row, self._walk(inputs)), axis=0)
         rounds = self.sizes["trees"] * self.sizes["width"] // self.sizes["sums"]
         sums = ops.sum(ops.reshape(leaves, (-1, rounds, self.sizes["sums"])), axis=1) + self.offset
         if self.link == "two_classes":
             outputs = ops.sigmoid(ops.concatenate([-sums, sums], axis=1))
+        elif self.link == "sorted":
+            outputs = -ops.top_k(-sums, self.sizes["sums"])[0]
         else:
             outputs = sums if self.link == "identity" else getattr(ops, self.link)(sums)
         outputs = with_leading_axes(outputs, inputs)
@@ -137,6 +184,8 @@ class ClassicTrees(keras.Layer):
         """`(rows, trees)`: the place of the leaf that each row reaches in each tree."""
         rows = as_rows(ops.cast(inputs, "float32"))
         present = is_present(rows)
+        if self.zero_is_missing:
+            present = ops.logical_and(present, ops.not_equal(rows, 0))
         # Cells are gathered from one flat list, as `take_along_axis` does not convert to TFLite.
         numbers = ops.reshape(ops.where(present, rows, 0.0), (-1,))
         present = ops.reshape(ops.cast(present, "int32"), (-1,))
@@ -155,4 +204,5 @@ class ClassicTrees(keras.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"sizes": self.sizes, "ties_left": self.ties_left, "link": self.link}
-        return {**super().get_config(), **own}
+        optional = {"feature_names": self.feature_names, "zero_is_missing": self.zero_is_missing}
+        return {**super().get_config(), **own, **{k: v for k, v in optional.items() if v}}

@@ -23,6 +23,7 @@ from keras_softtree.layers.tensors import (
     as_rows,
     feature_count,
     full_precision,
+    keep_nan,
     with_leading_axes,
 )
 from keras_softtree.layers.walking import walk
@@ -174,12 +175,15 @@ class SoftTree(keras.Layer):
         if training and all(isinstance(size, int) for size in inputs.shape):
             self.check_memory(inputs.shape[-1], math.prod(inputs.shape[:-1]))
         mixture = self._mixture(rows, training)
-        outputs = with_leading_axes(mixture.value, inputs)
+        one_path = self.routing == "hard" and not training
+        # A hard gate sends NaN to one side like any number, and a constant leaf would then answer.
+        value = keep_nan(mixture.value, rows) if one_path else mixture.value
+        outputs = with_leading_axes(value, inputs)
         if self.num_classes:
             outputs = keras.activations.softmax(outputs)
         else:
             outputs = ops.cast(outputs, self.compute_dtype)
-        report(TreeCall(self, inputs, outputs, self.routing == "hard" and not training, mixture))
+        report(TreeCall(self, inputs, outputs, one_path, mixture))
         return outputs
 
     def _mixture(self, rows: Tensor, training: bool | None) -> Mixture:

@@ -3,7 +3,6 @@
 from typing import Any, TypeAlias
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError
@@ -46,4 +45,23 @@ def full_precision(tensor: Tensor) -> Tensor:
 
 def is_present(values: Tensor) -> Tensor:
     """Where float32 values are not NaN. `isnan` is no TFLite builtin, but NaN fails comparisons."""
-    return ops.greater_equal(values, float(np.finfo("float32").min))
+    return ops.abs(values) >= 0  # The converter would turn a bound of -inf into a finite one.
+
+
+def keep_nan(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """Make `(batch, units)` outputs NaN where a row of the inputs has NaN, as `Dense` does."""
+    total = ops.sum(ops.cast(inputs, outputs.dtype), axis=tuple(range(1, len(inputs.shape))))
+    total = ops.expand_dims(total, 1)
+    return outputs + ops.where(is_present(total), ops.zeros_like(total), total)
+
+
+def is_sparse(tensor: Tensor) -> bool:
+    """Whether it is a sparse matrix or tensor, or one that Keras has made dense inside a graph."""
+    operation = getattr(tensor, "op", None)
+    while operation is not None and operation.type in ("Cast", "Identity"):
+        operation = operation.inputs[0].op
+    if operation is not None and operation.type == "SparseToDense":
+        return True
+    return getattr(tensor, "sparse", False) is True or any(
+        hasattr(tensor, name) for name in ("toarray", "dense_shape", "todense")
+    )

@@ -21,7 +21,18 @@ def run_folder(folder: Path, cell: Cell, settings: Settings) -> Path:
     return folder / RUNS / training / cell.name / f"seed{settings.seed}"
 
 
+def check_outputs(folder: Path, table: int) -> None:
+    """Refuse to replace a user's own files. Our CSV comes first, and vouches for all three."""
+    written = folder / f"table{table}.csv"
+    ours = written.is_file() and written.read_bytes().startswith(
+        b"dataset,model,input,regularizer,"
+    )
+    for suffix in (".csv", ".md", ".png"):
+        files.check_replaceable(written.with_suffix(suffix), "a table", lambda _: ours)
+
+
 def write(folder: Path, table: int, cells: list[Cell]) -> list[dict[str, Any]]:
+    check_outputs(folder, table)
     rows = [row for cell in cells for row in _rows(folder, cell)]
     files.write_csv(folder / f"table{table}.csv", rows)
     with files.whole(folder / f"table{table}.md") as draft:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import keras
 
 from keras_softtree import files
-from keras_softtree.data import Dataset, load_dataset
+from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import bars_only, note
@@ -21,7 +21,7 @@ from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import summary
 from keras_softtree.training import Settings, choose_devices, train
 from keras_softtree.training.learner import Learner
-from keras_softtree.training.train import prepare
+from keras_softtree.training.train import load_for, prepare
 
 FORMAT_VERSION = 1
 RECORD = "reproduction.json"
@@ -90,6 +90,7 @@ def reproduce(
     writing.check_destination(folder, RECORD, reuse=True, choices="")
     if (folder / RECORD).exists():
         run.read_record(folder / RECORD, "reproduction", FORMAT_VERSION)
+    results.check_outputs(folder, table)
 
     pending = [task for task in tasks if not (task.folder / run.MODEL).exists()]
     names = dict.fromkeys(task.cell.dataset for task in tasks)
@@ -114,12 +115,13 @@ def reproduce(
 
 
 def _load(folder: Path, name: str, source: Data) -> Dataset:
-    dataset = load_dataset(source)
+    earlier = [Run(p.parent) for p in folder.glob(f"{results.RUNS}/*/{name}_*/*/{run.RECORD}")]
+    dataset = load_for(source, Settings(), earlier[0].schema if earlier else None)
     if dataset.test is None:
         raise InputError(f"{dataset.source} has no test split to compare with the paper's figures.")
     fingerprint = dataset.fingerprint
-    for record in folder.glob(f"{results.RUNS}/*/{name}_*/*/{run.RECORD}"):
-        if (stored := Run(record.parent).record["data"])["fingerprint"] != fingerprint:
+    for stored in (each.record["data"] for each in earlier):
+        if stored["fingerprint"] != fingerprint:
             raise InputError(
                 f"{folder} has runs of {name} on other data ({stored['source']}). Give the same "
                 "data, or choose a new folder."

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import zipfile
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import keras
 from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
+from keras_softtree.runs.keras_file import load_keras_file
 
 FORMAT_VERSION = 2
 
@@ -23,6 +23,8 @@ HISTORY = "history.csv"
 CURVES = "curves.png"
 CHECKPOINT = "checkpoint.npz"
 LOGS = "tensorboard"
+LOG_SUFFIX = ".softtree"
+"""Tells our event files from a user's own."""
 
 
 def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
@@ -46,19 +48,6 @@ def parse_record(content: bytes, path: Path, kind: str, version: int) -> dict[st
             f"up to format {version}. Upgrade keras-softtree."
         )
     return record
-
-
-def load_keras_file(path: Path) -> keras.Model:
-    """Load a `.keras` file without running any code from it."""
-    if not path.is_file():
-        raise InputError(f"There is no file '{path}'.")
-    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is truncated, or is not a .keras file.")
-    try:
-        return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
-    except Exception as error:  # Keras, h5py and zipfile each have errors of their own.
-        cause = str(error).strip().splitlines()[-1][:400] if str(error).strip() else repr(error)
-        raise InputError(f"Cannot load {path}: {cause}") from error
 
 
 class Run:

@@ -1,8 +1,12 @@
-"""Writing a run folder. `run.json` comes first, and `model.keras` last marks it finished."""
+"""Writing a run folder. `run.json` comes first, and `model.keras` last marks it finished.
+
+A run that replaces another is written to a hidden folder inside it, and moved out only once it has
+finished. It is moved file by file, so whatever else users keep in the folder stays there.
+"""
 
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -15,11 +19,13 @@ import tensorflow as tf
 
 from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
-from keras_softtree.errors import InputError
+from keras_softtree.errors import DivergedError, InputError
 from keras_softtree.runs import run
+from keras_softtree.runs.keras_file import save_keras_file
 from keras_softtree.runs.run import Run
 
 LOCK = ".lock"
+REPLACEMENT = ".softtree-replacement"
 
 
 def describe(dataset: Dataset, schema: Schema, settings: dict[str, Any]) -> dict[str, Any]:
@@ -53,6 +59,7 @@ def check_destination(folder: Path, record: str, reuse: bool, choices: str) -> N
 def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system drops the lock when the process ends."""
     folder.mkdir(parents=True, exist_ok=True)
+    files.check_replaceable(folder / LOCK, "a lock", lambda _: False)  # Ours is always empty.
     lock = filelock.FileLock(folder / LOCK, blocking=False)
     try:
         lock.acquire()
@@ -60,18 +67,24 @@ def locked(folder: Path) -> Iterator[None]:
         raise InputError(f"Another process is writing {folder}.") from error
     try:
         files.remove_staging(folder)
+        _move_in_replacement(folder)  # A kill may have cut that short.
         yield
     finally:
         lock.release()
 
 
-def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """Refuse to go on with other data or settings than a record's."""
-    if stored["data"]["fingerprint"] != wanted["data"]["fingerprint"]:
+def check_same_data(folder: Path, stored: dict[str, Any], fingerprint: str) -> None:
+    """Refuse to go on with other data than a record's."""
+    if stored["data"]["fingerprint"] != fingerprint:
         raise InputError(
             f"Cannot resume {folder}: the data differs from what it was started on "
             f"({stored['data']['source']})."
         )
+
+
+def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Refuse to go on with other data or settings than a record's."""
+    check_same_data(folder, stored, wanted["data"]["fingerprint"])
     changed = [
         f"{name} was {stored['settings'][name]!r} and is now {value!r}"
         for name, value in wanted["settings"].items()
@@ -81,17 +94,63 @@ def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> 
         raise InputError(f"Cannot resume {folder} with other settings: {'; '.join(changed)}.")
 
 
-def start(folder: Path, record: dict[str, Any]) -> None:
-    """Make the folder a new, unfinished run, removing the files of any run that was there."""
-    for name in (run.MODEL, run.CHECKPOINT, run.METRICS, run.HISTORY, run.CURVES):
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / run.LOGS, ignore_errors=True)
-    files.write_json(folder / run.RECORD, record)
+def latest_run(folder: Path) -> Run | None:
+    """The run that was last started in `folder`, which is the one to resume."""
+    places = (folder / REPLACEMENT, folder)
+    return next((Run(place) for place in places if (place / run.RECORD).exists()), None)
 
 
-def finish(folder: Path, model: keras.Model, metrics: dict[str, Any]) -> Run:
+@contextmanager
+def replacing(folder: Path, resume: bool = False) -> Iterator[Path]:
+    """Yield a folder to write a run in. Once it has finished, it replaces any run in `folder`.
+
+    The caller holds the lock. With `resume`, a replacement that was stopped is kept.
+    """
+    draft = folder / REPLACEMENT
+    if draft.exists() and not resume:
+        shutil.rmtree(draft)
+    draft.mkdir(exist_ok=True)
+    files.remove_staging(draft)
+    try:
+        yield draft
+    except BaseException as error:
+        if isinstance(error, DivergedError) or not (draft / run.CHECKPOINT).exists():
+            shutil.rmtree(draft)
+        raise
+    _move_in_replacement(folder)
+
+
+def _move_in_replacement(folder: Path) -> None:
+    """Move a finished replacement into `folder`. After a kill, calling it again completes that.
+
+    In between the folder has no model, so no reader takes files of two runs for one.
+    """
+    draft = folder / REPLACEMENT
+    if not (draft / run.MODEL).exists():
+        return
+    if (draft / run.RECORD).exists():  # It moves first, so all in the folder is still the old run.
+        state = run.MODEL if (folder / run.MODEL).exists() else run.CHECKPOINT
+        old = [folder / name for name in (state, run.METRICS, run.HISTORY, run.CURVES)]
+        for path in [*old, *folder.glob(f"{run.LOGS}/*{run.LOG_SUFFIX}")]:
+            path.unlink(missing_ok=True)
+    (draft / run.CHECKPOINT).unlink(missing_ok=True)
+    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+    for name in sorted(names, key=lambda name: (name.name != run.RECORD, name.name == run.MODEL)):
+        (folder / name).parent.mkdir(exist_ok=True)
+        files.publish(draft / name, folder / name)
+    shutil.rmtree(draft)
+
+
+def copy_files(source: Path, folder: Path, names: Sequence[str]) -> None:
+    """Copy those of a run's files that it has, in this order."""
+    for name in names:
+        if (source / name).exists():
+            with files.whole(folder / name) as draft:
+                shutil.copyfile(source / name, draft)
+
+
+def finish(folder: Path, model: keras.Model, metrics: dict[str, Any]) -> None:
     files.write_json(folder / run.METRICS, metrics)
     with files.whole(folder / run.MODEL) as draft:
-        model.save(draft)
+        save_keras_file(model, draft)
     (folder / run.CHECKPOINT).unlink(missing_ok=True)
-    return Run(folder)

@@ -2,45 +2,59 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from keras_softtree.data import Split
 from keras_softtree.data.dataset import BATCH_ROWS
+from keras_softtree.scoring.by_class import class_figures, two_class_figures
 from keras_softtree.scoring.predictor import Answers, Predictor
 
 IN_USE_SHARE = 0.01
 
-_LABELS = {
-    "rows": "Rows",
-    "error_percent": "Error",
-    "top5_error_percent": "Top-5 error",
-    "cross_entropy": "Cross-entropy",
-    "rmse": "RMSE",
-    "mae": "Mean absolute error",
-    "one_path_error_percent": "Error along one path",
-    "one_path_rmse": "RMSE along one path",
-    "path_agreement_percent": "One path agrees with the mixture",
-    "path_gap_rmse": "RMS gap, one path to mixture",
-    "purity_percent": "Leaf purity",
-    "variance_explained_percent": "Variance explained by the leaf",
-    "leaves_in_use": "Leaves in use (1% of rows each)",
-    "leaves_reached": "Leaves reached",
-}
 
-
-def score(
-    predictor: Predictor, split: Split, *, brier: bool = False, batch_rows: int = BATCH_ROWS
-) -> dict[str, Any]:
+def score(predictor: Predictor, split: Split) -> dict[str, Any]:
     """The figures that `softtree evaluate` prints. `docs/command-line.md` defines them."""
+    names, targets = predictor.schema.class_names, split.targets
+    predicted, probabilities = [], []
+
+    def keep(answers: Answers) -> None:
+        predicted.append(answers.outputs.argmax(axis=1))
+        if answers.outputs.shape[1] == 2:
+            probabilities.append(answers.outputs)
+
+    figures = running_score(predictor, split, on_batch=keep if names else None)
+    if names is None:
+        centred = targets - np.average(targets.astype(np.float64), 0, split.weights)
+        variance = np.average(np.square(centred).mean(axis=1), 0, split.weights)
+        return figures | {"baseline_rmse": math.sqrt(variance)}
+    sizes = np.bincount(targets, split.weights)
+    figures["baseline_error_percent"] = float(100 * (sizes.sum() - sizes.max()) / sizes.sum())
+    if probabilities:
+        figures |= two_class_figures(names, targets, np.concatenate(probabilities))
+    return figures | class_figures(names, targets, np.concatenate(predicted))
+
+
+def running_score(
+    predictor: Predictor,
+    split: Split,
+    *,
+    brier: bool = False,
+    batch_rows: int = BATCH_ROWS,
+    on_batch: Callable[[Answers], None] | None = None,
+) -> dict[str, Any]:
+    """The error and readability figures alone. Each is one number, so they fit a history."""
     classes = predictor.schema.class_names is not None
     totals: dict[str, float] = defaultdict(float)
     weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
     leaves, done = [], 0
     for inputs, targets in split.batches(batch_rows, as_stored=True):
         answers = predictor(inputs)
-        rows = (_class_rows if classes else _value_rows)(answers, targets)
+        if on_batch:
+            on_batch(answers)
+        rows = row_errors(answers, targets)
         if brier and classes:
             one_hot = targets[:, None] == np.arange(answers.outputs.shape[1])
             rows["brier"] = np.square(answers.outputs - one_hot).sum(axis=1)
@@ -69,21 +83,9 @@ def ranking(figures: dict[str, Any]) -> tuple[float, float]:
     return headline(figures), figures.get("cross_entropy", 0.0)
 
 
-def summary(figures: dict[str, Any]) -> str:
-    """The headline figure in words."""
-    value = headline(figures)
-    return f"error {value:.2f}%" if "error_percent" in figures else f"RMSE {value:.5g}"
-
-
-def in_words(figures: dict[str, Any]) -> dict[str, str]:
-    """Every figure with a label and a unit."""
-
-    def text(name: str, value: float) -> str:
-        if name.endswith("percent"):
-            return f"{value:.2f}%"
-        return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
-
-    return {label: text(name, figures[name]) for name, label in _LABELS.items() if name in figures}
+def row_errors(answers: Answers, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's part in each figure: whether it is wrong, or its squared error for an RMSE."""
+    return (_class_rows if targets.ndim == 1 else _value_rows)(answers, targets)
 
 
 def _class_rows(answers: Answers, labels: np.ndarray) -> dict[str, np.ndarray]:

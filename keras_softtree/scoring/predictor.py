@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
-from keras_softtree.errors import InputError
 from keras_softtree.layers import ClassicTrees
 from keras_softtree.layers.finding import find_trees, routed
 from keras_softtree.layers.observing import TreeCall, observe_trees
+from keras_softtree.scoring.runtime import require_tensorflow, without_tf32
 
 _LEAF_VALUES_PER_CALL = 20_000_000
 
@@ -31,14 +31,6 @@ class Predictor(Protocol):
     schema: Schema
 
     def __call__(self, inputs: np.ndarray) -> Answers: ...
-
-
-def require_tensorflow() -> None:
-    if keras.backend.backend() != "tensorflow":
-        raise InputError(
-            f"This needs Keras's TensorFlow backend, not {keras.backend.backend()}. Set "
-            "KERAS_BACKEND=tensorflow. The layers and saved models work on every backend."
-        )
 
 
 class KerasPredictor:
@@ -65,6 +57,7 @@ class KerasPredictor:
         sizes = [tree.leaves.num_leaves * tree.leaves.units for tree in find_trees(model)]
         self._rows_per_call = max(1, _LEAF_VALUES_PER_CALL // max(sizes, default=1))
 
+    @without_tf32()
     def __call__(self, inputs: np.ndarray) -> Answers:
         size = self._rows_per_call
         parts = [

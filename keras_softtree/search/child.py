@@ -9,6 +9,7 @@ from keras_softtree.search.hypermodel import SoftTreeHyperModel
 from keras_softtree.search.searching import Search
 from keras_softtree.search.tuner import ask_oracle
 from keras_softtree.training import Settings
+from keras_softtree.training.train import load_for
 
 
 def _end_with_parent() -> None:
@@ -19,7 +20,8 @@ def _end_with_parent() -> None:
 def main(folder: str, data: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     search = Search(folder)
-    model = SoftTreeHyperModel(data, Settings(**search.settings), search.space)
+    settings = Settings(**search.settings)
+    model = SoftTreeHyperModel(load_for(data, settings, search.schema), settings, search.space)
     ask_oracle(Path(folder), model, search.method, search.record["max_trials"])
 
 

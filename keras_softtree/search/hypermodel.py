@@ -84,7 +84,8 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             run = train(self.dataset, folder, settings, score_test=False)
             model.set_weights(run.model.get_weights())
             figures = run.metrics["validation"]
-        logs = {f"val_{name}": value for name, value in figures.items() if name != "rows"}
+        numbers = {k: v for k, v in figures.items() if isinstance(v, int | float) and k != "rows"}
+        logs = {f"val_{name}": value for name, value in numbers.items()}
         if "rmse" in figures:
             logs["val_loss"] = figures["rmse"] ** 2
         else:

@@ -1,12 +1,11 @@
 """What a finished search shows: a ranked table, a plot, and its best run."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 from keras_softtree import files
 from keras_softtree.data import Split
-from keras_softtree.runs import Run, run
+from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import KerasPredictor, headline, ranking, score
 from keras_softtree.search import trials
 
@@ -36,16 +35,19 @@ def ranked(folder: Path) -> list[dict[str, Any]]:
     ]
 
 
+def check_best(folder: Path) -> None:
+    writing.check_destination(folder / BEST, run.RECORD, reuse=True, choices="")
+
+
 def write_best(folder: Path, trial: str, test: Split | None) -> None:
     """Copy the winner to `best/`. It is the only trial that meets the test split."""
-    with files.staging(folder) as scratch:
-        best = Run(shutil.copytree(folder / trials.TRIALS / trial / trials.RUN, scratch / BEST))
-        if test:
-            figures = score(KerasPredictor(best.model, best.schema), test)
-            files.write_json(best.path / run.METRICS, {**best.metrics, "test": figures})
-        if (folder / BEST).exists():
-            (folder / BEST).rename(scratch / "earlier")
-        files.publish(best.path, folder / BEST)
+    winner = Run(folder / trials.TRIALS / trial / trials.RUN)
+    figures = {"test": score(KerasPredictor(winner.model, winner.schema), test)} if test else {}
+    with writing.locked(folder / BEST):
+        check_best(folder)
+        with writing.replacing(folder / BEST) as draft:
+            files.write_json(draft / run.METRICS, winner.metrics | figures)
+            writing.copy_files(winner.path, draft, (run.RECORD, run.HISTORY, run.CURVES, run.MODEL))
 
 
 def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label: str) -> None:

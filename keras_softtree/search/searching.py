@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from keras_softtree import files
-from keras_softtree.data import Dataset
+from keras_softtree.data import Dataset, Schema
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_choice, check_integer
 from keras_softtree.progress import note
@@ -21,6 +21,7 @@ from keras_softtree.search.space import Space
 from keras_softtree.search.tuner import METHODS, ask_oracle
 from keras_softtree.search.workers import run_workers
 from keras_softtree.training import Settings, recipes
+from keras_softtree.training.train import load_for
 
 FORMAT_VERSION = 2
 RECORD = "search.json"
@@ -39,7 +40,8 @@ class Search:
             self.settings: dict[str, Any] = self.record["settings"]
             self.space: Space = self.record["space"]
             self.method: str = self.record["method"]
-        except KeyError as error:
+            self.schema = Schema.from_json(self.record["schema"])
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path / RECORD} is damaged: {error!r}") from error
 
     @property
@@ -90,6 +92,10 @@ def tune(
     if role != "worker":
         writing.check_destination(folder, RECORD, resume, ", or use --resume")
 
+    if not isinstance(data, Dataset):
+        data = load_for(
+            data, settings, Search(folder).schema if (folder / RECORD).exists() else None
+        )
     model = SoftTreeHyperModel(data, settings, space)
     if method == "hyperband" and settings.classic:
         raise InputError(f"Hyperband shares out epochs, and the head '{settings.head}' has none.")
@@ -112,6 +118,7 @@ def tune(
         writing.check_destination(folder, RECORD, resume, ", or use --resume")
         if (folder / RECORD).exists():
             _check_same(folder, record, model)
+            results.check_best(folder)
         files.write_json(folder / RECORD, record)
         axes = "; ".join(f"{k} in {', '.join(map(str, v))}" for k, v in model.space.items())
         note(f"{method.capitalize()} search of {axes}.")

@@ -77,5 +77,5 @@ def _hardware(index: int, count: int, replicas: int) -> dict[str, str]:
     if gpus := len(tf.config.get_visible_devices("GPU")):
         names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
         own = [names[(index * replicas + offset) % gpus] for offset in range(replicas)]
-        share |= {"CUDA_VISIBLE_DEVICES": ",".join(own), "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        share["CUDA_VISIBLE_DEVICES"] = ",".join(own)
     return share

@@ -8,6 +8,7 @@ import numpy as np
 from keras_softtree.conversion import from_sklearn, from_xgboost, soften
 from keras_softtree.data import Dataset, Schema, Split
 from keras_softtree.errors import InputError
+from keras_softtree.extras import require_extra
 from keras_softtree.layers import SoftTree
 from keras_softtree.models import assemble
 from keras_softtree.training.building import fit_inputs
@@ -18,6 +19,8 @@ class Grower:
     """A classic head that is ready to grow."""
 
     def __init__(self, settings: Settings, data: Dataset) -> None:
+        if settings.head == "xgboost":
+            require_extra("xgboost")
         self.settings, self.data = settings, data
         self._preprocessing = fit_inputs(settings, data.schema, data.train).preprocessing()
         self._x = _features(settings, data.train, self._preprocessing)

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_softtree.errors import InputError
+from keras_softtree.scoring.runtime import require_tensorflow
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Devices:
 
 def choose_devices(replicas: int | None) -> Devices:
     """Use the cluster in `TF_CONFIG` if there is one, or else `replicas` devices, or all GPUs."""
+    require_tensorflow()
     if "TF_CONFIG" in os.environ:
         devices = _cluster()
         if replicas not in (None, devices.replicas):

@@ -1,21 +1,26 @@
 """The history of a run: as CSV, as curves, and for TensorBoard."""
 
+from contextlib import closing
 from pathlib import Path
 
 import tensorflow as tf
 
 from keras_softtree import files
 from keras_softtree.runs import run
+from keras_softtree.tensorflow_files import tensorflow_path
 
 
 def write_history(folder: Path, history: list[dict[str, float]], tensorboard: bool) -> None:
     files.write_csv(folder / run.HISTORY, history)
     if tensorboard:
-        writer = tf.summary.create_file_writer(str(folder / run.LOGS))
-        with writer.as_default(step=int(history[-1]["epoch"])):
-            for name, value in history[-1].items():
-                tf.summary.scalar(name, value)
-        writer.close()
+        logs, step = folder / run.LOGS, int(history[-1]["epoch"])
+        with files.staging(logs) as scratch, tensorflow_path(scratch) as path:
+            writer = tf.summary.create_file_writer(str(path), filename_suffix=run.LOG_SUFFIX)
+            with closing(writer), writer.as_default(step=step):
+                for name, value in history[-1].items():
+                    tf.summary.scalar(name, value)
+            for events in list(scratch.iterdir()):
+                files.publish(events, logs / events.name)
 
 
 def draw_curves(folder: Path, history: list[dict[str, float]]) -> None:

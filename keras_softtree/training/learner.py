@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras_softtree.data import Dataset, Schema, Split
 from keras_softtree.data.dataset import BATCH_ROWS
 from keras_softtree.readable import AnnealTemperature, Readable
-from keras_softtree.scoring import KerasPredictor, score
+from keras_softtree.scoring import KerasPredictor, running_score
 from keras_softtree.training import building, recipes
 from keras_softtree.training.batches import Batches
 from keras_softtree.training.classic import softened_cart
@@ -115,13 +115,8 @@ class Learner:
                 parallel_iterations=1,
             )[1]
 
-        one = tf.function(step, autograph=False)
         for block, shards in zip(self.batches.blocks(first_step), dataset, strict=False):
-            if self.settings.replicas > 1:  # Compiled loops over replicas are fragile.
-                totals = tf.add_n([one(shards, number) for number in tf.range(len(block))])
-            else:
-                totals = compiled_loop(shards, tf.constant(len(block)))
-            yield len(block), totals.numpy()
+            yield len(block), compiled_loop(shards, tf.constant(len(block))).numpy()
 
     def finish_step(self, figures: Any) -> Any:
         """The part of a step that runs outside the replicas."""
@@ -143,7 +138,7 @@ class Learner:
         self.model()  # Brings the predictor's weights up to date.
         brier = bool(self.settings.patience)
         rows = BATCH_ROWS * (4 if self.settings.backbone == "none" else 1)
-        return score(self._predictor, self.data.validation, brier=brier, batch_rows=rows)
+        return running_score(self._predictor, self.data.validation, brier=brier, batch_rows=rows)
 
     def keep(self) -> None:
         """Make the weights that were last validated the result, unless later ones are kept."""
@@ -190,6 +185,8 @@ class Learner:
         gradients = tape.gradient(scaled_loss, weights)
         if self._shared:
             gradients.append(self._shared.gradient(weights, gradients))
+        if settings.replicas > 1 and self._optimizer is not trainee.optimizer:
+            gradients = _overflowing_together(gradients)
         self._optimizer.apply(gradients, self._stepped)
 
         outputs = tf.cast(outputs, tf.float32)
@@ -198,6 +195,18 @@ class Learner:
         else:
             errors = tf.cast(tf.argmax(outputs, 1, tf.int32) != targets, tf.float64)
         return tf.stack([tf.cast(loss, tf.float64), tf.reduce_mean(errors) / settings.replicas])
+
+
+def _overflowing_together(gradients: list[Any]) -> list[Any]:
+    """Make every replica's gradients NaN if any replica's overflow.
+
+    Keras's loss scaling skips a step after looking at one replica's gradients, before they are
+    summed. An overflow on another would reach the weights.
+    """
+    values = [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
+    finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(value)) for value in values])
+    spoiler = tf.distribute.get_replica_context().all_reduce("SUM", tf.where(finite, 0.0, np.nan))
+    return [None if g is None else tf.convert_to_tensor(g) + spoiler for g in gradients]
 
 
 def _target_scaling(split: Split, schema: Schema) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from keras_softtree.errors import InputError
+from keras_softtree.errors import DivergedError, InputError
 from keras_softtree.progress import note, progress_bar
 from keras_softtree.runs import run
 from keras_softtree.training import checkpoint, stopping
@@ -89,7 +89,7 @@ def _next_block(blocks: Iterator[tuple[int, np.ndarray]]) -> tuple[int, np.ndarr
 
 def _check_finite(values: np.ndarray, what: str, step: int, name: str = "") -> None:
     if not np.isfinite(values).all():
-        raise InputError(
+        raise DivergedError(
             f"The {what} turned NaN or infinite by step {step:,}{f' ({name})' if name else ''}, "
             "so training stopped and no model was saved. Try a lower learning rate."
         )

@@ -27,7 +27,7 @@ def resolve(settings: Settings, dataset: Dataset, replicas: int) -> Settings:
         with_head_defaults(settings, schema),
         backbone="conv" if images and not (settings.classic or settings.soften) else "none",
         validation_fraction=share,
-        replicas=replicas,
+        replicas=1 if settings.classic else replicas,
     )
     _check_fit(settings, schema)
     if settings.classic:

@@ -4,21 +4,22 @@ import json
 import os
 import time
 import zlib
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import keras
 
+from keras_softtree import files
 from keras_softtree.columns import with_columns
-from keras_softtree.data import Dataset, load_dataset
+from keras_softtree.data import Dataset, Schema, load_dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, listing
+from keras_softtree.extras import require_extra
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import KerasPredictor, score
-from keras_softtree.scoring.predictor import require_tensorflow
+from keras_softtree.scoring import KerasPredictor, running_score, score
 from keras_softtree.training import building, checkpoint, recipes, stopping
 from keras_softtree.training.classic import Grower
 from keras_softtree.training.devices import Devices, choose_devices
@@ -52,27 +53,29 @@ def train(
         settings: What to train, and how.
         resume: Go on from the run's last checkpoint. The data and settings must be the same, and
             what the recipe chose for the run stands.
-        overwrite: Replace a run that is already in `out`.
+        overwrite: Replace a run that is already in `out`, once the new one has finished.
         tensorboard: Also write logs for TensorBoard.
         score_test: Score the test split at the end. Turn it off while choosing settings.
 
     Returns:
         The finished run. Across machines, every worker returns once the chief has written it.
     """
-    require_tensorflow()
     settings, folder = settings or Settings(), Path(out)
     if resume and overwrite:
         raise InputError("Choose one of resume and overwrite.")
+    if tensorboard:
+        require_extra("tensorboard")
     devices = choose_devices(settings.replicas)
 
     def check_folder() -> Run | None:
         choices = ", or use --resume or --overwrite"
         writing.check_destination(folder, run.RECORD, resume or overwrite, choices)
-        return Run(folder) if (folder / run.RECORD).exists() else None  # Ours, to be replaced.
+        return writing.latest_run(folder)
 
+    schema = None
     if (earlier := check_folder()) and resume:
-        settings = recipes.as_chosen_before(settings, earlier.settings)
-    dataset = data if isinstance(data, Dataset) else load_for(data, settings)
+        settings, schema = recipes.as_chosen_before(settings, earlier.settings), earlier.schema
+    dataset = data if isinstance(data, Dataset) else load_for(data, settings, schema)
     job = prepare(dataset, settings, devices)
     record = writing.describe(dataset, job.data.schema, job.settings.to_json())
     if not devices.agree(
@@ -80,32 +83,35 @@ def train(
     ):
         raise InputError("The workers were given different data or settings.")
 
-    with writing.locked(folder) if devices.is_chief else nullcontext():
-        position = checkpoint.Position()
-        if resume and (folder / run.RECORD).exists():
-            earlier = Run(folder)
-            writing.check_same(folder, earlier.record, record)
-            if earlier.finished:
+    with ExitStack() as stack:
+        if devices.is_chief:
+            stack.enter_context(writing.locked(folder))
+            earlier = check_folder()  # Another process may have written here since the first look.
+        position, work = checkpoint.Position(), folder
+        if resumed := earlier if resume else None:
+            writing.check_same(folder, resumed.record, record)
+            if resumed.finished:
                 note(f"{folder} has already finished.")
-                return earlier
+                return Run(folder)
             if isinstance(job, Learner):
-                position = checkpoint.restore(folder / run.CHECKPOINT, job.variables)
-        elif devices.is_chief:
-            check_folder()  # Another process may have finished a run here since the first look.
-            writing.start(folder, record)
+                position = checkpoint.restore(resumed.path / run.CHECKPOINT, job.variables)
+        if devices.is_chief and earlier and (overwrite or earlier.path != folder):
+            work = stack.enter_context(writing.replacing(folder, resume))
+        if devices.is_chief and not resumed:
+            files.write_json(work / run.RECORD, record)
         if not devices.agree(position.step):
             raise InputError(f"The workers see different checkpoints. They must share {folder}.")
 
         _announce(job, position.step)
-        model = fit(job, position, folder if devices.is_chief else None, tensorboard)
+        model = fit(job, position, work if devices.is_chief else None, tensorboard)
         if devices.is_chief:
-            _finish(folder, job, model, position, score_test)
-        devices.agree(0)
+            _finish(work, job, model, position, score_test)
+    devices.agree(0)
     return Run(folder)
 
 
-def load_for(data: Data, settings: Settings) -> Dataset:
-    """Load DATA as these settings need it."""
+def load_for(data: Data, settings: Settings, resumed: Schema | None = None) -> Dataset:
+    """Load DATA as these settings need it and, to resume a run, as that run read it."""
     return load_dataset(
         data,
         regression=None if settings.task is None else settings.regression,
@@ -113,6 +119,7 @@ def load_for(data: Data, settings: Settings) -> Dataset:
         target=settings.target,
         categorical=settings.categorical,
         ignore=settings.ignore,
+        jpeg_draft=resumed is None or resumed.jpeg_draft,
     )
 
 
@@ -187,8 +194,9 @@ def _finish(
     metrics: dict[str, Any] = scores(predictor)
     metrics |= {"weights": model.count_params(), "seconds": position.seconds}
     if isinstance(job, Grower):
-        row = {"epoch": 1, **score(predictor, data.train.sample(20_000))}
-        row |= {f"validation_{k}": v for k, v in metrics.get("validation", {}).items()}
+        row = {"epoch": 1, **running_score(predictor, data.train.sample(20_000))}
+        validation = metrics.get("validation", {})
+        row |= {f"validation_{k}": v for k, v in validation.items() if k in row}
         history = [{k: v for k, v in row.items() if not k.endswith("rows")}]
         write_history(folder, history, tensorboard=False)
     elif job.source is not None:

@@ -1,4 +1,5 @@
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from keras_softtree import InputError
-from keras_softtree.data import Schema, load_dataset, load_inputs, load_split
+from keras_softtree.data import Schema, load_dataset, load_inputs, load_split, pictures
 from tests.helpers import write_class_folders
 
 GREY = np.tile(np.linspace(0, 255, 12).astype(np.uint8), (8, 1))
@@ -114,3 +115,31 @@ def test_folders_with_nothing_to_learn_are_explained(tmp_path):
 def test_folder_names_are_never_guessed_to_be_class_numbers(tmp_path):
     with pytest.raises(InputError, match=r"outside the classes.*ant, bee, cat"):
         load_split(write_class_folders(tmp_path), Schema((8, 8, 1), 255, ("0", "1", "2"), 3))
+
+
+def test_a_large_jpeg_is_decoded_small_and_looks_the_same(tmp_path, monkeypatch):
+    Image.fromarray(GREY).resize((1200, 800)).save(path := tmp_path / "large.jpg")
+    sizes, fit = [], pictures.fit
+    monkeypatch.setattr(pictures, "fit", lambda im, shape: sizes.append(im.size) or fit(im, shape))
+    quick, full = (load_inputs(path, replace(SCHEMA, jpeg_draft=d)).inputs() for d in (True, False))
+    assert sizes == [(150, 100), (1200, 800)]
+    assert_allclose(quick, full, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pixels"),
+    [
+        ("png", GREY.astype(np.uint16)),
+        ("tif", GREY.astype(np.int32)),
+        ("tif", GREY.astype(np.uint16) * 16),
+        ("png", GREY.astype(np.uint16) + 30000),
+    ],
+    ids=["8 bits in 16", "8 bits in 32", "12 bits in 16", "a narrow band"],
+)
+def test_deep_pictures_that_would_lose_their_detail_are_refused(suffix, pixels, tmp_path):
+    for number in range(20):
+        Image.fromarray(pixels).save(tmp_path / f"{number}.{suffix}")
+    with pytest.raises(InputError, match=r"0\.\w+ and 19 more like it.*white is unclear"):
+        load_inputs(tmp_path, SCHEMA)
+    Image.fromarray(GREY.astype(np.uint16) * 257).save(tmp_path / "bright.png")
+    assert load_inputs(tmp_path, SCHEMA).inputs()[-1].max() == 255  # The others are just dark.

@@ -1,23 +1,23 @@
 """Exports of a run, as the command line and the runtimes see them."""
 
-import io
 import json
 import shutil
 import zipfile
 
+import flatbuffers
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.schema_py_generated import ModelT
 from numpy.testing import assert_allclose
-from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_softtree import InputError
-from keras_softtree.data import Schema, load_dataset, load_inputs
+from keras_softtree.data import load_dataset
+from keras_softtree.explain import explain_input
 from keras_softtree.export import export, savedmodel, tflite
-from keras_softtree.export.decoding import decode_pictures
-from keras_softtree.inference import evaluate, predict
-from tests.data.test_images import VARIANTS
+from keras_softtree.inference import evaluate, open_model, predict
 from tests.helpers import array, assert_one_message, softtree, stripes
 
 
@@ -63,32 +63,52 @@ def test_png_bytes_give_the_answers_of_raw_pixels(digits_run, served):
     assert [int(name) for name in outputs["class_name"].numpy()] == expected.argmax(1).tolist()
 
 
-def photo(orientation):
-    exif = Image.Exif()
-    exif[0x0112], exif.endian = orientation, "<" if orientation % 2 else ">"
-    coarse = np.random.default_rng(0).integers(0, 256, (4, 5, 3), dtype=np.uint8)
-    return Image.fromarray(coarse).resize((50, 33)), {"exif": exif}
+def fields(table, slot):
+    """The tables in a vector field of a FlatBuffers table."""
+    offset = table.Offset(4 + 2 * slot)
+    places = (table.Vector(offset) + 4 * i for i in range(offset and table.VectorLen(offset)))
+    return [flatbuffers.Table(table.Bytes, table.Indirect(place)) for place in places]
 
 
-PICTURES = {
-    **{k: v for k, v in VARIANTS.items() if k.lower().endswith(("png", "jpg", "jpeg"))},
-    **{f"turn{turn}.jpg": lambda turn=turn: photo(turn) for turn in range(1, 9)},
-}
+def name_of(table):
+    return table.String(table.Pos + table.Offset(4)).decode()
 
 
-@pytest.mark.parametrize("name", PICTURES)
-@pytest.mark.parametrize("shape", [(8, 12, 1), (11, 7, 3)])
-def test_the_server_decodes_pictures_as_training_does(name, shape, tmp_path):
-    image, options = PICTURES[name]()
-    image.save(tmp_path / name, **options)
-    schema = Schema(shape, 255, ("a", "b"), 2)
-    decoded = decode_pictures(tf.constant([(tmp_path / name).read_bytes()]), schema)
-    assert_allclose(decoded, load_inputs(tmp_path / name, schema).inputs(), atol=1)
+def test_mobile_tools_find_the_scores_first_and_their_labels(digits_run, lite):
+    interpreter, image = Interpreter(str(lite)), load_dataset().test.inputs(slice(1))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image)
+    interpreter.invoke()
+    first = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    assert_allclose(first, array(digits_run.model(image)), atol=1e-4)
+
+    model = ModelT.InitFromPackedBuf(lite.read_bytes(), 0)
+    (entry,) = (entry for entry in model.metadata if entry.name == b"TFLITE_METADATA")
+    content = model.buffers[entry.buffer].data.tobytes()
+    assert content[4:8] == b"M001"
+    (graph,) = fields(flatbuffers.Table(content, int.from_bytes(content[:4], "little")), 3)
+    scores, *others = fields(graph, 3)
+    assert [name_of(tensor) for tensor in fields(graph, 2)] == ["inputs"]
+    assert name_of(scores) == "probabilities"
+    assert {name_of(tensor) for tensor in others} == {"class_index", "leaf"}
+    with zipfile.ZipFile(lite) as archive:
+        labels = archive.read(name_of(*fields(scores, 6)))
+    assert labels.decode().split() == list("0123456789")
 
 
-def test_class_names_travel_in_the_tflite_file(lite):
-    with zipfile.ZipFile(io.BytesIO(lite.read_bytes())) as archive:
-        assert archive.read("labels.txt").decode().split() == list("0123456789")
+def test_nan_pixels_get_no_answer(digits_run, served, lite):
+    images = load_dataset().test.inputs(slice(2))
+    images[1, 0, 0] = np.nan
+    with pytest.raises(tf.errors.InvalidArgumentError, match="NaN"):
+        tf.saved_model.load(str(served)).signatures["serving_default"](inputs=tf.constant(images))
+    scores = Interpreter(str(lite)).get_signature_runner()(inputs=images)["probabilities"]
+    assert np.isnan(scores).mean(axis=1).tolist() == [0, 1]
+    for path in (digits_run, lite):
+        with pytest.raises(InputError, match="NaN"):
+            open_model(path)(images)
+    for row, message in ((images[1], "NaN"), (images[0] / 255, "Scale them")):
+        with pytest.raises(InputError, match=message):
+            explain_input(digits_run, row)
 
 
 def test_evaluate_and_predict_take_exports(digits_run, served, lite):

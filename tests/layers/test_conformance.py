@@ -45,6 +45,8 @@ def test_mixed_precision(name, policy):
 @pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch does not use XLA")
 def test_xla_predicts_the_same_and_trains(name):
     model, x = model_of(name), normal(8, 4)
+    if not model.layers[-1].supports_jit:
+        pytest.skip("Keras leaves XLA off for this layer.")
     model.compile("sgd", "mse", jit_compile=True)
     before = model.predict(x, verbose=0)
     assert model.jit_compile

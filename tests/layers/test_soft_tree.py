@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from keras import ops
 from numpy.testing import assert_allclose, assert_array_equal
 
-from keras_softtree import InputError, SoftTree, mix_leaves, set_routing
+from keras_softtree import InputError, SoftForest, SoftTree, mix_leaves, set_routing
 from keras_softtree.trees import TreeShape
 from tests.helpers import array, normal, randomise
 from tests.layers import naive
@@ -221,3 +221,11 @@ def test_too_large_a_tree_is_refused_before_it_takes_memory():
     tree(normal(8, 4), training=True)
     with pytest.raises(InputError, match="batch of 500 rows"):
         tree(normal(500, 4), training=True)
+
+
+@pytest.mark.parametrize("routing", ["soft", "hard"])
+@pytest.mark.parametrize("kind", [SoftTree, SoftForest])
+def test_a_row_with_nan_gets_nan_as_from_dense(kind, routing):
+    x = normal(2, 4)
+    x[1, 2] = np.nan
+    assert np.isnan(array(kind(depth=2, routing=routing)(x))).mean(axis=1).tolist() == [0, 1]

@@ -1,9 +1,11 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_matrix
 from sklearn import ensemble, linear_model, tree
 
 from keras_softtree import InputError, from_sklearn, from_xgboost, set_routing, soften
@@ -72,8 +74,9 @@ def test_a_converted_model_matches_its_source_in_keras_and_tflite(kind, classes,
     [
         {"objective": "count:poisson"},
         {"objective": "reg:logistic"},
+        {"objective": "binary:logistic"},
         {"objective": "reg:absoluteerror"},
-        {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]},
+        {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]},
         {"num_parallel_tree": 2, "subsample": 0.5},
         {"early_stopping_rounds": 2},
     ],
@@ -84,7 +87,86 @@ def test_other_xgboost_regressors(options):
     unrelated = [(x[:50], y[50:100] / 3)]
     source = xgboost.XGBRegressor(n_estimators=9, **options)
     source.fit(x, y / 3, eval_set=unrelated, verbose=False)
+    x[:9, 0], x[9:18, 2] = -np.inf, np.inf
     assert_allclose(array(from_xgboost(source)(x)), answers(source, x), atol=1e-5)
+
+
+def test_sorted_quantiles_and_infinity_survive_tflite(tmp_path):
+    x, y = data(0)
+    layer = from_xgboost(xgboost.XGBRegressor(n_estimators=2).fit(x, np.c_[y, -y, y / 2]))
+    x[:9, 0] = -np.inf
+    expected, layer.link = np.sort(array(layer(x))), "sorted"
+    path = export(keras.Sequential([keras.Input((4,)), layer]), tmp_path / "m", "tflite").path
+    assert_allclose(
+        Interpreter(str(path)).get_signature_runner()(inputs=x)["value"], expected, 1e-5
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_booster_gives_probabilities(classes):
+    x, y = data(classes)
+    objective = "multi:softmax" if classes > 2 else "binary:logistic"
+    source = xgboost.XGBClassifier(n_estimators=3, objective=objective).fit(x, y)
+    assert_allclose(array(from_xgboost(source.get_booster())(x)), answers(source, x), atol=1e-5)
+
+
+def test_what_a_sparse_matrix_leaves_out_is_missing_to_xgboost(tmp_path):
+    x, y = data(0, gaps=False)
+    source = xgboost.XGBRegressor(n_estimators=5).fit(matrix := csr_matrix(x), y)
+    assert np.abs(source.predict(matrix) - source.predict(x)).max() > 0.1
+    plain, sparse = (
+        keras.Sequential([keras.Input((4,)), from_xgboost(source, sparse=flag)])
+        for flag in (False, True)
+    )
+    sparse.save(tmp_path / "m.keras")
+    restored = keras.saving.load_model(tmp_path / "m.keras")
+    assert_allclose(restored.predict(matrix, verbose=0), source.predict(matrix)[:, None], atol=1e-5)
+    for call in (plain.layers[0], plain.predict):
+        with pytest.raises(InputError, match="sparse=True"):
+            call(matrix)
+
+
+@pytest.mark.parametrize("kind", ["cart", "xgboost"])
+def test_named_columns_are_found_by_name(kind, tmp_path):
+    x, y = data(2)
+    frame = pd.DataFrame(x, columns=["age", "mass", "sex", "ward"])
+    source = SOURCES[kind][0](max_depth=3).fit(frame, y)
+    layer = (from_xgboost if kind == "xgboost" else from_sklearn)(source)
+    keras.Sequential([keras.Input((4,)), layer]).save(tmp_path / "m.keras")
+    layer = keras.saving.load_model(tmp_path / "m.keras").layers[0]
+    assert_allclose(array(layer(frame.iloc[:, ::-1])), answers(source, frame), atol=1e-5)
+    with pytest.raises(InputError, match="columns named sex"):
+        layer(frame.rename(columns={"sex": "gender"}))
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: np.where(x, np.nextafter(x, np.float32(9)), x),
+        lambda x: np.where(x, np.nextafter(x, np.float32(-9)), x),
+        lambda x: np.nan_to_num(x, nan=0.0, posinf=np.inf, neginf=-np.inf),
+    ],
+    ids=["ties go right", "ties go left", "missing is zero"],
+)
+def test_a_library_that_starts_to_answer_otherwise_is_refused(kind, change, monkeypatch):
+    _, regressor, options = SOURCES[kind]
+    source = regressor(random_state=0, **options).fit(*data(0))
+    predict = source.predict
+    monkeypatch.setattr(source, "predict", lambda x, **kw: predict(change(np.float32(x)), **kw))
+    with pytest.raises(InputError, match=r"cannot be converted.*probe rows"):
+        (from_xgboost if kind == "xgboost" else from_sklearn)(source)
+
+
+@pytest.mark.parametrize("kind", ["cart", "forest"])
+def test_categorical_splits_are_refused(kind):
+    source, x = SOURCES[kind][0](), np.arange(40)[:, None] % 8
+    if "categorical_features" not in source.get_params():
+        pytest.skip("They came with scikit-learn 1.10. `make test-install` runs this.")
+    source.set_params(categorical_features=[0]).fit(x, x[:, 0] % 2)
+    for convert in (from_sklearn, lambda source: soften(source, x)):
+        with pytest.raises(InputError, match="categorical splits"):
+            convert(source)
 
 
 def test_size_follows_the_nodes_and_not_the_depth():
@@ -113,12 +195,13 @@ def test_a_branch_stops_once_it_is_pure_enough():
         (from_sklearn, linear_model.Ridge(), "Ridge is not"),
         (from_xgboost, linear_model.Ridge(), "Ridge is not"),
         (from_xgboost, xgboost.XGBRegressor(n_estimators=1, booster="gblinear"), "gblinear"),
-        (from_xgboost, xgboost.XGBRegressor(n_estimators=1, booster="dart"), "dart"),
+        (from_xgboost, xgboost.XGBRegressor(n_estimators=1, booster="dart", one_drop=1), "dart"),
         (from_xgboost, xgboost.XGBRegressor(n_estimators=1, missing=0), "missing=0"),
         (from_xgboost, xgboost.XGBClassifier(n_estimators=1, objective="binary:hinge"), "hinge"),
         (lambda s: soften(s, normal(3, 4)), ensemble.RandomForestRegressor(2), "single tree"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*booster=.* is deprecated")
 def test_other_kinds_are_refused_by_name(convert, source, message):
     with pytest.raises(InputError, match=message):
         convert(source.fit(*data(2, gaps=False)))

@@ -1,0 +1,36 @@
+"""How TensorFlow is set up for the commands and the functions behind them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import keras
+import tensorflow as tf
+
+from keras_softtree.errors import InputError
+
+
+def require_tensorflow() -> None:
+    """Check Keras's backend, and ask TensorFlow to take GPU memory only as it needs it."""
+    if keras.backend.backend() != "tensorflow":
+        raise InputError(
+            f"This needs Keras's TensorFlow backend, not {keras.backend.backend()}. Set "
+            "KERAS_BACKEND=tensorflow. The layers and saved models work on every backend."
+        )
+    for gpu in tf.config.list_physical_devices("GPU"):
+        with suppress(RuntimeError, ValueError):  # The program has already set it up, or used it.
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Multiply in full float32 inside the block.
+
+    Recent GPUs round the inputs of products to ten bits by default. That sends rows near a
+    threshold down the other branch, and fails an export's check. Training steps do not mind it.
+    """
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)

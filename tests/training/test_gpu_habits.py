@@ -1,0 +1,85 @@
+"""What only a GPU would show, simulated on the CPU."""
+
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+import tensorflow as tf
+from sklearn.tree import DecisionTreeClassifier
+
+from keras_softtree import SoftTree, from_sklearn
+from keras_softtree.columns import Column, ColumnCodes
+from keras_softtree.data import load_dataset
+from keras_softtree.explain import describe_tree
+from keras_softtree.export import export
+from keras_softtree.scoring import KerasPredictor
+from keras_softtree.training import Settings, batches, choose_devices, recipes
+from keras_softtree.training.learner import Learner
+from tests.helpers import normal, stripes
+
+TF32 = tf.config.experimental.tensor_float_32_execution_enabled
+
+
+def test_answers_are_worked_out_without_tf32_and_the_setting_is_put_back(tmp_path):
+    seen = []
+
+    class Spy(keras.Layer):
+        def call(self, inputs):
+            seen.append(TF32())
+            return inputs
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    model = keras.Sequential([keras.Input((4,)), Spy(), SoftTree(depth=2, num_classes=2)])
+    data = {"x": normal(20, 4), "y": np.arange(20) % 2}
+    export(model, tmp_path / "m.tflite", "tflite")
+    tree = describe_tree(model, data)
+    assert set(seen) == {False}
+
+    predictor = KerasPredictor(model, tree.subject.schema)
+    answer, predictor._answer = predictor._answer, lambda x: seen.append(TF32()) or answer(x)
+    predictor(data["x"])
+    assert (seen[-1], TF32()) == (False, True)
+
+
+def test_an_overflow_on_the_second_replica_skips_the_step_on_both(monkeypatch):
+    monkeypatch.setattr(batches, "_BLOCK_BYTES", 0)
+    dataset, strategy = load_dataset(stripes(64)), choose_devices(2).strategy
+    settings = Settings(backbone="none", head="mlp", epochs=1, mixed_precision=True)
+    gpus = SimpleNamespace(strategy=strategy, replicas=2, has_gpu=True)
+    learner = Learner(recipes.resolve(settings, dataset, 2), dataset, gpus)
+    optimizer, start = learner._optimizer, learner.model().get_weights()
+
+    def scale_loss(loss):
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        return loss * tf.gather([1.0, 1e30], replica)
+
+    monkeypatch.setattr(optimizer, "scale_loss", scale_loss)
+    next(learner.take_steps(0))
+    assert optimizer.dynamic_scale.numpy() == optimizer.initial_scale / 2
+    for before, after in zip(start, learner.model().get_weights(), strict=True):
+        np.testing.assert_array_equal(before, after)
+
+
+def test_gpu_memory_is_taken_as_needed(monkeypatch):
+    asked = []
+
+    def set_memory_growth(gpu, enable):
+        asked.append((gpu, enable))
+        raise RuntimeError("Physical devices cannot be modified after being initialized")
+
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [f"{kind}0", f"{kind}1"])
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", set_memory_growth)
+    choose_devices(1)
+    assert asked == [("GPU0", True), ("GPU1", True)]
+
+
+def test_a_classic_head_takes_one_of_several_devices():
+    assert recipes.resolve(Settings(head="cart"), load_dataset(stripes()), 4).replicas == 1
+
+
+def test_layers_that_xla_cannot_run_say_so():
+    classic = from_sklearn(DecisionTreeClassifier().fit([[0], [1]], [0, 1]))
+    assert not classic.supports_jit
+    assert not ColumnCodes([Column("coat", ("fur",))]).supports_jit
