@@ -29,7 +29,8 @@ test-backends: $(VENV)/.installed-dev $(BACKENDS)/.installed
 	KERAS_BACKEND=torch $(BACKENDS)/bin/python -m pytest tests/layers
 	OTHER_PYTHON=$(BACKENDS)/bin/python $(BIN)/pytest tests/system/check_backends.py
 
-# A wheel and a git URL, each installed in a new environment and run outside the checkout.
+# The oldest stack, the newest and Colab's, each in a new environment outside the checkout.
+# Needs `micromamba`, for the other versions of Python.
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/system/check_install.py
 

@@ -18,6 +18,9 @@ def export(
     data: Annotated[
         str | None, typer.Option(help="DATA to score on, and to calibrate int8.")
     ] = None,
+    scores_only: Annotated[
+        bool, typer.Option("--scores-only", help="One TFLite output, as MediaPipe needs.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a TFLite export.")
     ] = False,
@@ -27,7 +30,14 @@ def export(
     from keras_softtree.scoring import summary
 
     report = export_model(
-        run, out, format, quantize=quantize, routing=routing, data=data, overwrite=overwrite
+        run,
+        out,
+        format,
+        quantize=quantize,
+        routing=routing,
+        data=data,
+        scores_only=scores_only,
+        overwrite=overwrite,
     )
     print(f"Exported to {report.path}")
     print(f"Size: {report.size_bytes / 1000:,.0f} kB")

@@ -74,7 +74,10 @@ class Endpoint:
         refuses_nan: Whether NaN is known to be a mistake. To other models it may mean "missing".
     """
 
-    def __init__(self, opened: Opened, input_shape: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, opened: Opened, input_shape: Sequence[int] | None = None, scores_only: bool = False
+    ) -> None:
+        self._scores_only = scores_only
         model, class_names, white, stored = opened
         self.model, self.columns = behind_columns(model), columns_of(model)
         self.specs = _input_specs(self.model, input_shape)
@@ -93,8 +96,9 @@ class Endpoint:
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         result, calls = self._run(inputs)
         if self.class_names is not None:
-            best = tf.math.top_k(result).indices[..., 0]  # A float argmax is no TFLite builtin.
-            outputs = {"probabilities": result, "class_index": best}
+            outputs = {"probabilities": result}
+            if not self._scores_only:  # A float argmax is no TFLite builtin.
+                outputs["class_index"] = tf.math.top_k(result).indices[..., 0]
         elif isinstance(result, dict):
             outputs = dict(result)
         elif isinstance(result, list | tuple):
@@ -104,7 +108,7 @@ class Endpoint:
             )
         else:
             outputs = {"value": result}
-        if calls:
+        if calls and not self._scores_only:
             outputs["leaf"] = calls[-1].tree.leaf_index(calls[-1].inputs)
         return outputs
 

@@ -64,6 +64,7 @@ def export(
     class_names: Sequence[str] | None = None,
     input_shape: Sequence[int] | None = None,
     white: float | None = None,
+    scores_only: bool = False,
     overwrite: bool = False,
 ) -> ExportReport:
     """Export a run, or any Keras model, and check the result in its runtime.
@@ -79,14 +80,16 @@ def export(
         input_shape: For a Keras model that leaves it open, the shape of one row.
         white: For a Keras model that takes plain pixels, the value of white: 255 or 1. With
             it, the export also takes image files.
+        scores_only: For TFLite, leave out `class_index` and `leaf`. MediaPipe's classifier takes
+            every output for scores, and refuses these.
         overwrite: Replace an earlier TFLite export.
     """
     target = Path(out)
-    _check_request(target, format, quantize, data, overwrite)
+    _check_request(target, format, quantize, data, scores_only, overwrite)
     opened = open_keras(model, class_names, white)
 
     with in_float32(opened.model), routed(opened.model, routing):
-        endpoint = Endpoint(opened, input_shape)
+        endpoint = Endpoint(opened, input_shape, scores_only)
         _check_quantizable(endpoint.model, quantize)
         test = calibration = before = after = None
         sample = endpoint.probe(_CHECK_ROWS)
@@ -120,10 +123,12 @@ def export(
 
 
 def _check_request(
-    target: Path, format: str, quantize: str | None, data: Data, overwrite: bool
+    target: Path, format: str, quantize: str | None, data: Data, scores_only: bool, overwrite: bool
 ) -> None:
     if check_choice("format", format, ("savedmodel", "tflite")) == "savedmodel":
         savedmodel.check_base(target)
+        if scores_only:
+            raise InputError("Only TFLite can be exported with its scores alone.")
         if quantize is not None:
             raise InputError(
                 "Only TFLite can be quantized. Choose that format, or no quantization."

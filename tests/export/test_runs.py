@@ -96,6 +96,14 @@ def test_mobile_tools_find_the_scores_first_and_their_labels(digits_run, lite):
     assert labels.decode().split() == list("0123456789")
 
 
+def test_the_scores_can_be_the_only_output(digits_run, lite, tmp_path):
+    command = ["export", digits_run.path, "--scores-only", "--out", out := tmp_path / "m.tflite"]
+    assert_one_message(softtree(*command, "--format", "savedmodel"), "Only TFLite")
+    softtree(*command, "--format", "tflite")
+    assert [o["shape"].tolist() for o in Interpreter(str(out)).get_output_details()] == [[1, 10]]
+    assert list(predict(out, "digits")) == list(predict(lite, "digits"))
+
+
 def test_nan_pixels_get_no_answer(digits_run, served, lite):
     images = load_dataset().test.inputs(slice(2))
     images[1, 0, 0] = np.nan
