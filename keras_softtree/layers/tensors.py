@@ -45,7 +45,8 @@ def full_precision(tensor: Tensor) -> Tensor:
 
 def is_present(values: Tensor) -> Tensor:
     """Where float32 values are not NaN. `isnan` is no TFLite builtin, but NaN fails comparisons."""
-    return ops.abs(values) >= 0  # The converter would turn a bound of -inf into a finite one.
+    # One comparison will not do. TFLite makes a bound of -inf finite, and XLA folds `abs(x) >= 0`.
+    return ops.logical_or(values >= 0, values < 0)
 
 
 def keep_nan(outputs: Tensor, inputs: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_softtree
 from keras_softtree import SoftTree
+from keras_softtree.layers.table_features import Feature, TableFeatures
 from tests.helpers import array, normal
 from tests.layers.catalog import LAYERS, model_of
 
@@ -96,3 +97,11 @@ def test_a_sine_of_one_feature_is_fitted():
     for _ in range(400):
         model.train_on_batch(x, np.sin(x))
     assert np.abs(model.predict(x, verbose=0) - np.sin(x)).mean() < 0.03
+
+
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch does not use XLA")
+def test_xla_does_not_optimise_away_the_check_for_nan():
+    model = keras.Sequential([keras.Input((1,)), TableFeatures([Feature(0, "missing")])])
+    model.compile(jit_compile=True)
+    x = np.array([[np.nan], [-np.inf], [0], [np.inf]])
+    assert model.predict(x, verbose=0).ravel().tolist() == [1, 0, 0, 0]
