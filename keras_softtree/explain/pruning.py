@@ -22,7 +22,6 @@ from keras_softtree.export.endpoint import ModelOrRun
 from keras_softtree.layers import SoftTree
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import Answers, KerasPredictor, running_score, score
-from keras_softtree.scoring.metrics import row_errors
 from keras_softtree.scoring.runtime import without_tf32
 from keras_softtree.training import Settings, recipes
 from keras_softtree.trees.pruning import keep_leaves
@@ -154,14 +153,11 @@ def _smallest_good_tree(subject: Subject, rows: Split, held: Split, tolerance: f
 
     def measure(layer: SoftTree) -> tuple[dict[str, Any], np.ndarray]:
         batches: list[Answers] = []
-        figures = running_score(
-            KerasPredictor(layer, schema, "soft"), seen, on_batch=batches.append
-        )
-        answers = Answers(
-            *(np.concatenate(part)[len(rows) :] for part in zip(*batches, strict=True))
-        )
-        errors = row_errors(answers, held.targets)
-        return figures, np.array([errors[name] for name in _errors(figures)], float)
+        predictor = KerasPredictor(layer, schema, "soft")
+        figures = running_score(predictor, seen, on_batch=batches.append)
+        both: list[Any] = [[answers.mixture, answers.one_path] for answers in batches]
+        outputs = np.concatenate(both, axis=1)
+        return figures, _row_errors(outputs[:, len(rows) :], held.targets)
 
     before, held_before = measure(tree)
 
@@ -182,26 +178,33 @@ def _smallest_good_tree(subject: Subject, rows: Split, held: Split, tolerance: f
     return with_leaves(tree, kept)
 
 
-def _errors(figures: dict[str, Any]) -> tuple[str, str]:
-    name = "rmse" if "rmse" in figures else "error_percent"
-    return name, f"one_path_{name}"
-
-
 def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> bool:
     if "rmse" in before:
-        return all(after[k] <= before[k] * (1 + tolerance / 100) for k in _errors(before))
+        return all(after[k] <= before[k] * (1 + tolerance / 100) for k in ("rmse", "one_path_rmse"))
+    errors = ("error_percent", "one_path_error_percent")
     pure = after["purity_percent"] >= before["purity_percent"] - _MOST_PURITY_POINTS_LOST
-    return pure and all(after[name] <= before[name] + tolerance for name in _errors(before))
+    return pure and all(after[name] <= before[name] + tolerance for name in errors)
+
+
+def _row_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """`(kinds, rows)` errors, from the `(routings, rows, outputs)` answers.
+
+    Few rows cross from right to wrong, so the probability that the true class lacks counts too.
+    """
+    if targets.ndim == 2:
+        return np.square(outputs.astype(np.float64) - targets).mean(axis=2)
+    lacking = 1 - outputs[:, np.arange(len(targets)), targets].astype(np.float64)
+    return np.concatenate([lacking, outputs.argmax(axis=2) != targets])
 
 
 def _holds_up_beyond_chance(
     before: np.ndarray, after: np.ndarray, tolerance: float, squared: bool
 ) -> bool:
-    """Whether `(routings, rows)` errors rise so little that other rows should bear that out."""
+    """Whether the errors rise so little that new rows should bear it out. A fall counts as luck."""
     rises = after - before
     margin = _STANDARD_ERRORS * rises.std(axis=1) / np.sqrt(rises.shape[1])
     allowed = before.mean(axis=1) * ((1 + tolerance / 100) ** 2 - 1) if squared else tolerance / 100
-    return bool(np.all(rises.mean(axis=1) + margin <= allowed))
+    return bool(np.all(np.maximum(rises.mean(axis=1), 0) + margin <= allowed))
 
 
 def _figures(model: keras.Model, schema: Schema, test: Split) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def running_score(
         answers = predictor(inputs)
         if on_batch:
             on_batch(answers)
-        rows = row_errors(answers, targets)
+        rows = (_class_rows if classes else _value_rows)(answers, targets)
         if brier and classes:
             one_hot = targets[:, None] == np.arange(answers.outputs.shape[1])
             rows["brier"] = np.square(answers.outputs - one_hot).sum(axis=1)
@@ -81,11 +81,6 @@ def headline(figures: dict[str, Any]) -> float:
 def ranking(figures: dict[str, Any]) -> tuple[float, float]:
     """A key to sort models by. Few rows often give equal errors, so cross-entropy breaks ties."""
     return headline(figures), figures.get("cross_entropy", 0.0)
-
-
-def row_errors(answers: Answers, targets: np.ndarray) -> dict[str, np.ndarray]:
-    """Each row's part in each figure: whether it is wrong, or its squared error for an RMSE."""
-    return (_class_rows if targets.ndim == 1 else _value_rows)(answers, targets)
 
 
 def _class_rows(answers: Answers, labels: np.ndarray) -> dict[str, np.ndarray]:

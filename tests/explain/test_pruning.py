@@ -4,11 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from keras_softtree.explain import describe_tree, plot_tree, prune
+from keras_softtree.data import load_dataset
+from keras_softtree.explain import describe_tree, plot_tree, prune, pruning
 from keras_softtree.explain.pruning import with_leaves
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
+from keras_softtree.training import Settings
+from keras_softtree.training.train import split_for_validation
 from tests.helpers import array, assert_one_message, normal, softtree
 from tests.layers.test_soft_tree import built, shapes
 
@@ -33,6 +36,33 @@ def test_a_rare_leaf_stays_if_losing_it_costs_too_much():
     assert (careful["leaves"], careful["error_percent"]) == (3, 0)
     assert (loose["leaves"], loose["depth"], loose["error_percent"]) == (2, 1, 0.5)
     assert model.layers[-1].shape.num_leaves == 4
+
+
+def test_a_leaf_that_only_validation_rows_need_stays_and_test_rows_have_no_say():
+    tree = built(1, depth=2, num_classes=3)
+    thresholds = np.array([0, -100, 1])  # Leaf 3 takes the values above 1.
+    tree.set_weights([np.full((1, 3), -50.0), 50 * thresholds, 9 * np.eye(3)[[0, 0, 1, 2]]])
+    model, common = keras.Sequential([keras.Input((1,)), tree]), np.arange(1000) % 2
+    rare = np.r_[common[:99], 2]
+
+    def leaves(split, tolerance):
+        data = {
+            "x_train": common - 0.5,
+            "y_train": common,
+            f"x_{split}": rare - 0.5,
+            f"y_{split}": rare,
+        }
+        return prune(model, data, tolerance=tolerance).after["leaves"]
+
+    # One row in 100 is a rise of 1 point, with a standard error of 0.995.
+    assert [leaves("val", 2.9), leaves("val", 3.1), leaves("test", 0.1)] == [3, 2, 2]
+
+
+def test_a_run_is_checked_on_the_rows_that_it_was_not_trained_on(digits_run):
+    seen = split_for_validation(load_dataset(), Settings(**digits_run.settings))
+    ranking, checking = pruning._rows(digits_run, "digits", digits_run.schema)
+    assert ranking.rows.tolist() == seen.train.rows.tolist()
+    assert checking.rows.tolist() == seen.validation.rows.tolist()
 
 
 def test_a_pruned_run_is_an_ordinary_smaller_run(digits_run, tmp_path):
