@@ -14,7 +14,7 @@ from keras_softtree.layers import (
 from keras_softtree.layers.finding import set_routing
 from keras_softtree.readable import AnnealTemperature, Readable
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnnealTemperature",
