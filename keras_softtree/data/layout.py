@@ -1,5 +1,6 @@
 """Telling split folders from class folders. A folder that could be either is an error."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -62,9 +63,11 @@ def spelling(path: Path) -> str:
     return unicodedata.normalize("NFC", printable_path(path.name))
 
 
-def entries(folder: Path) -> list[Path]:
+def entries(folder: Path, folders_only: bool = False) -> list[Path]:
     junk = ("__MACOSX", "@eaDir")
-    visible = (e for e in folder.iterdir() if not e.name.startswith(".") and e.name not in junk)
+    with os.scandir(folder) as scan:
+        names = [entry.name for entry in scan if not folders_only or entry.is_dir()]
+    visible = (folder / name for name in names if not name.startswith(".") and name not in junk)
     return sorted(visible, key=spelling)
 
 
@@ -88,13 +91,19 @@ def _split_of(folder: Path) -> str | None:
     return _SPLITS[match[1]] if match else None
 
 
-def _image_folders(folder: Path) -> list[Path]:
-    above = frozenset([folder.resolve()])
-    return [e for e in entries(folder) if e.is_dir() and any(images_under(e, above))]
+def _image_folders(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """The folders in `folder` that have an image at any depth."""
+    above |= {folder.resolve()}
+    return [
+        inner
+        for inner in entries(folder, folders_only=True)
+        if inner.resolve() not in above and (_has_own_images(inner) or _image_folders(inner, above))
+    ]
 
 
 def _has_own_images(folder: Path) -> bool:
-    return any(map(is_image, entries(folder)))
+    with os.scandir(folder) as scan:  # Unsorted, so that a large folder costs no more.
+        return any(not entry.name.startswith(".") and is_image(Path(entry)) for entry in scan)
 
 
 def _unwrapped(folder: Path) -> Path:

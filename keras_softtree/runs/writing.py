@@ -113,7 +113,7 @@ def replacing(folder: Path, resume: bool = False) -> Iterator[Path]:
     files.remove_staging(draft)
     try:
         yield draft
-    except BaseException as error:
+    except Exception as error:  # After Ctrl-C, as after a kill, the draft is there to resume.
         if isinstance(error, DivergedError) or not (draft / run.CHECKPOINT).exists():
             shutil.rmtree(draft)
         raise

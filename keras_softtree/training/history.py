@@ -14,11 +14,12 @@ def write_history(folder: Path, history: list[dict[str, float]], tensorboard: bo
     files.write_csv(folder / run.HISTORY, history)
     if tensorboard:
         logs, step = folder / run.LOGS, int(history[-1]["epoch"])
-        with files.staging(logs) as scratch, tensorflow_path(scratch) as path:
+        with files.staging(folder) as scratch, tensorflow_path(scratch) as path:
             writer = tf.summary.create_file_writer(str(path), filename_suffix=run.LOG_SUFFIX)
             with closing(writer), writer.as_default(step=step):
                 for name, value in history[-1].items():
                     tf.summary.scalar(name, value)
+            logs.mkdir(exist_ok=True)
             for events in list(scratch.iterdir()):
                 files.publish(events, logs / events.name)
 
