@@ -34,8 +34,7 @@ def soften(
         options: Other arguments of `SoftTree`.
     """
     (source, *others), layer = read_trees(estimator, stop_purity)
-    x = layer.in_order(x)
-    x = np.asarray(x, np.float32)
+    x = np.asarray(layer.in_order(x), np.float32)
     depth = len(source.levels()) - 1
     if others:
         raise InputError(f"Only a single tree can be softened, not a {type(estimator).__name__}.")
@@ -65,7 +64,7 @@ def soften(
         linear_leaves=linear_leaves,
         num_classes=width if classes else None,
         units=None if classes else width,
-        **{**options, "routing": "hard", "leaf_bias": True},
+        **{"exact_routing": True, **options, "routing": "hard", "leaf_bias": True},
     )
     tree.build((None, x.shape[1]))
     tree.gates.set_weights([kernel, slope * source.threshold[gates]])

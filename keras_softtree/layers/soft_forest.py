@@ -56,6 +56,8 @@ class SoftForest(SoftTree):
         self.row_fraction = check_number("row_fraction", row_fraction, 0, 1, "(]")
         if kwargs.get("leaf_nodes") is not None:
             raise InputError("The trees of a forest are complete, so it takes no `leaf_nodes`.")
+        if kwargs.get("exact_routing"):
+            raise InputError("`exact_routing` is for a single tree, not a forest.")
         super().__init__(**kwargs)
 
     def build(self, input_shape: Shape) -> None:
@@ -109,8 +111,17 @@ class SoftForest(SoftTree):
             values = ops.transpose(values, (2, 0, 1))
         else:
             values = ops.expand_dims(full_precision(ops.convert_to_tensor(self.leaves.kernel)), 0)
-            by_tree = ops.reshape(values, (leaves, trees, outputs))
-            members = by_node.mix_constants_by_tree(reached, by_tree)
+
+            def by_tree_from(kernel: Tensor) -> Tensor:
+                by_tree = ops.reshape(kernel, (leaves, trees, outputs))
+                return by_node.mix_constants_by_tree(reached, by_tree)
+
+            def mean_from(kernel: Tensor) -> Tensor:
+                return ops.transpose(ops.mean(by_tree_from(kernel), axis=0))
+
+            if not training:
+                return Mixture(self._mix_constants(mean_from, values[0]))
+            members = by_tree_from(values)
         if not training:
             return Mixture(ops.transpose(ops.mean(members, axis=0)))
         bags = ops.cast(self.bags(rows), members.dtype)

@@ -1,7 +1,8 @@
 """The soft decision tree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -49,6 +50,8 @@ class SoftTree(keras.Layer):
         temperature: See `DropConnectGate`.
         routing: At inference, `"soft"` mixes all leaves and `"hard"` follows one path.
             Training always mixes.
+        exact_routing: Choose the one path without matrix products, whose inputs recent GPUs round.
+            It is slower, and matters if gates hold exact thresholds, as after `soften`.
         leaf_bias: Whether linear leaves have a bias. By default they do with `units`.
         leaf_nodes: For a pruned tree, the node numbers of its leaves.
         gate_initializer: For the gates' kernel.
@@ -77,6 +80,7 @@ class SoftTree(keras.Layer):
         drop_mode: str = "dropconnect",
         temperature: float = 1.0,
         routing: str = "soft",
+        exact_routing: bool = False,
         leaf_bias: bool | None = None,
         leaf_nodes: Sequence[int] | None = None,
         gate_initializer: Any = "lecun_normal",
@@ -93,7 +97,7 @@ class SoftTree(keras.Layer):
         self.num_classes, self.units = _output_kind(num_classes, units)
         self.linear_leaves = bool(linear_leaves)
         self.leaf_bias = units is not None if leaf_bias is None else bool(leaf_bias)
-        self.routing = routing
+        self.routing, self.exact_routing = routing, bool(exact_routing)
         self.memory_limit_gb = check_number("memory_limit_gb", memory_limit_gb, 0, ends="()")
         self.seed = seed
         self.supports_masking = True
@@ -196,7 +200,18 @@ class SoftTree(keras.Layer):
             leaves = self.leaves(rows)
             return Mixture(weighted_sum(probabilities, leaves), probabilities, leaves)
         kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
-        return Mixture(ops.matmul(probabilities, kernel), probabilities, kernel[None])
+        value = self._mix_constants(partial(ops.matmul, probabilities), kernel)
+        return Mixture(value, probabilities, kernel[None])
+
+    def _mix_constants(self, mix: Callable[[Tensor], Tensor], kernel: Tensor) -> Tensor:
+        """`mix(kernel)`, which ends in the outputs' axis, with raw outputs mixed around their mean.
+
+        Recent GPUs keep ten bits of each factor (TF32), and a large mean would use them all.
+        """
+        if self.num_classes:
+            return mix(kernel)
+        mean = ops.mean(kernel, axis=0)
+        return mix(kernel - mean) + mean
 
     def _mixture_by_node(self, rows: Tensor) -> Mixture:
         reached = by_node.trainable_reach(by_node.gate_logits(rows, *self.gates.weights_for(True)))
@@ -210,7 +225,7 @@ class SoftTree(keras.Layer):
         return Mixture(ops.transpose(value), ops.transpose(reached), leaves)
 
     def _leaf(self, rows: Tensor) -> Tensor:
-        return walk(rows, self.gates, self.shape)
+        return walk(rows, self.gates, self.shape, self.exact_routing)
 
     def _default_leaf_initializer(self) -> Any:
         return ClassPerLeaf() if self.num_classes and not self.linear_leaves else None
@@ -253,6 +268,7 @@ class SoftTree(keras.Layer):
             "drop_mode": gates["drop_mode"],
             "temperature": gates["temperature"],
             "routing": self.routing,
+            **({"exact_routing": True} if self.exact_routing else {}),
             "leaf_bias": self.leaf_bias,
             "leaf_nodes": None if self.shape.is_complete else list(self.shape.leaf_nodes),
             "gate_initializer": gates["kernel_initializer"],

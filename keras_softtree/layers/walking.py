@@ -13,14 +13,14 @@ from keras_softtree.trees import TreeShape
 DENSE_LEVELS = 6
 
 
-def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
+def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape, exact: bool) -> Tensor:
     """Return the leaf that each row reaches, counted from 0 at the left. Ties go left."""
     if shape.depth <= DENSE_LEVELS:
-        return _walk_densely(rows, gates, shape)
+        return _walk_densely(rows, gates, shape, exact)
     first_deep = 2**DENSE_LEVELS - 1
     top_gates = set(shape.gate_nodes[: bisect.bisect_left(shape.gate_nodes, first_deep)])
     top = TreeShape({2 * gate + side for gate in top_gates for side in (1, 2)} - top_gates)
-    position = _walk_densely(rows, gates, top)
+    position = _walk_densely(rows, gates, top, exact)
     if shape.is_complete:
         position = position + first_deep
     else:
@@ -39,10 +39,12 @@ def walk(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
     return position - shape.num_gates
 
 
-def _walk_densely(rows: Tensor, gates: DropConnectGate, shape: TreeShape) -> Tensor:
+def _walk_densely(rows: Tensor, gates: DropConnectGate, shape: TreeShape, exact: bool) -> Tensor:
     """Decide every gate, then pick the one leaf whose path has no wrong turn."""
     count = shape.num_gates
-    goes_right = ops.matmul(rows, gates.kernel[:, :count]) + gates.bias[:count] < 0
+    kernel = gates.kernel[:, :count]
+    sums = ops.sum(ops.expand_dims(rows, 2) * kernel, axis=1) if exact else ops.matmul(rows, kernel)
+    goes_right = sums + gates.bias[:count] < 0
     on_path = np.zeros((2 * count + 1, shape.num_leaves), "float32")
     on_path[shape.turns, np.arange(shape.num_leaves)] = 1
     left, right = on_path[:count], on_path[count:-1]

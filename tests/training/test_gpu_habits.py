@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 from sklearn.tree import DecisionTreeClassifier
 
-from keras_softtree import SoftTree, from_sklearn
+from keras_softtree import SoftForest, SoftTree, from_sklearn, soften
 from keras_softtree.columns import Column, ColumnCodes
 from keras_softtree.data import load_dataset
 from keras_softtree.explain import describe_tree
@@ -41,6 +42,37 @@ def test_answers_are_worked_out_without_tf32_and_the_setting_is_put_back(tmp_pat
     answer, predictor._answer = predictor._answer, lambda x: seen.append(TF32()) or answer(x)
     predictor(data["x"])
     assert (seen[-1], TF32()) == (False, True)
+
+
+@pytest.fixture
+def tf32(monkeypatch):
+    """Products keep ten bits of each factor."""
+
+    def rounded(tensor):
+        return tf.bitcast(tf.bitcast(tf.cast(tensor, tf.float32), tf.int32) & -(2**13), tf.float32)
+
+    return lambda: monkeypatch.setattr(keras.ops, "matmul", lambda a, b: rounded(a) @ rounded(b))
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("kind", [SoftTree, SoftForest])
+def test_tf32_does_not_shift_outputs_with_a_large_mean(kind, linear, tf32):
+    layer, x = kind(depth=3, units=9, linear_leaves=linear), normal(8, 4)
+    layer.build(x.shape)
+    layer.leaves.weights[-1].assign_add(tf.fill(layer.leaves.weights[-1].shape, 10_000.0))
+    exact = layer(x)
+    tf32()
+    assert 0 < np.abs(layer(x) - exact).max() < 0.02
+
+
+def test_tf32_does_not_move_the_thresholds_of_a_softened_tree(tf32):
+    x = np.float32(100_000 + np.arange(16)[:, None])
+    source = DecisionTreeClassifier().fit(x, np.arange(16) // 4)
+    tree = SoftTree.from_config((softened := soften(source, x)).get_config())
+    tree.build(x.shape)
+    tree.set_weights(softened.get_weights())
+    tf32()
+    assert np.argmax(tree(x), axis=1).tolist() == source.predict(x).tolist()
 
 
 def test_an_overflow_on_the_second_replica_skips_the_step_on_both(monkeypatch):
