@@ -200,10 +200,15 @@ def _row_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 def _holds_up_beyond_chance(
     before: np.ndarray, after: np.ndarray, tolerance: float, squared: bool
 ) -> bool:
-    """Whether the errors rise so little that new rows should bear it out. A fall counts as luck."""
+    """Whether the errors change so little that new rows should bear it out.
+
+    A fall may be luck, so it never offsets the margin. For classes, it even counts as a rise.
+    """
     rises = after - before
     margin = _STANDARD_ERRORS * rises.std(axis=1) / np.sqrt(rises.shape[1])
-    allowed = before.mean(axis=1) * ((1 + tolerance / 100) ** 2 - 1) if squared else tolerance / 100
+    if not squared:
+        return bool(np.all(np.abs(rises).mean(axis=1) + margin <= tolerance / 100))
+    allowed = before.mean(axis=1) * ((1 + tolerance / 100) ** 2 - 1)
     return bool(np.all(np.maximum(rises.mean(axis=1), 0) + margin <= allowed))
 
 
