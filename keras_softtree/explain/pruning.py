@@ -31,6 +31,7 @@ DEFAULT_TOLERANCE = 0.05
 _CHOOSING_ROWS = 20_000
 _HELD_OUT_SHARE = 0.2
 _STANDARD_ERRORS = 2
+_SHARPENING = 4
 _SINGLE_TRIES = 24
 _MOST_PURITY_POINTS_LOST = 0.5
 
@@ -189,12 +190,14 @@ def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -
 def _row_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """`(kinds, rows)` errors, from the `(routings, rows, outputs)` answers.
 
-    Few rows cross from right to wrong, so the probability that the true class lacks counts too.
+    Few rows cross from right to wrong, so a smooth error counts too: the share that the wrong
+    classes have once the probabilities are sharpened. It moves most for rows near a boundary.
     """
     if targets.ndim == 2:
         return np.square(outputs.astype(np.float64) - targets).mean(axis=2)
-    lacking = 1 - outputs[:, np.arange(len(targets)), targets].astype(np.float64)
-    return np.concatenate([lacking, outputs.argmax(axis=2) != targets])
+    sharp = outputs.astype(np.float64) ** _SHARPENING
+    smooth = 1 - sharp[:, np.arange(len(targets)), targets] / sharp.sum(axis=2)
+    return np.concatenate([smooth, outputs.argmax(axis=2) != targets])
 
 
 def _holds_up_beyond_chance(
