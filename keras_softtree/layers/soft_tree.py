@@ -180,8 +180,9 @@ class SoftTree(keras.Layer):
             self.check_memory(inputs.shape[-1], math.prod(inputs.shape[:-1]))
         mixture = self._mixture(rows, training)
         one_path = self.routing == "hard" and not training
-        # A hard gate sends NaN to one side like any number, and a constant leaf would then answer.
-        value = keep_nan(mixture.value, rows) if one_path else mixture.value
+        value = mixture.value
+        if one_path and not self.linear_leaves:  # Hard gates send NaN to a leaf like any number.
+            value = keep_nan(value, rows)
         outputs = with_leading_axes(value, inputs)
         if self.num_classes:
             outputs = keras.activations.softmax(outputs)

@@ -225,7 +225,9 @@ def test_too_large_a_tree_is_refused_before_it_takes_memory():
 
 @pytest.mark.parametrize("routing", ["soft", "hard"])
 @pytest.mark.parametrize("kind", [SoftTree, SoftForest])
-def test_a_row_with_nan_gets_nan_as_from_dense(kind, routing):
+@pytest.mark.parametrize("linear", [False, True])
+def test_a_row_with_nan_gets_nan_as_from_dense(kind, routing, linear):
     x = normal(2, 4)
     x[1, 2] = np.nan
-    assert np.isnan(array(kind(depth=2, routing=routing)(x))).mean(axis=1).tolist() == [0, 1]
+    layer = kind(depth=2, routing=routing, linear_leaves=linear)
+    assert np.isnan(array(layer(x))).mean(axis=1).tolist() == [0, 1]
