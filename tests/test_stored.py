@@ -71,9 +71,13 @@ def test_stored_table_models_give_the_answers_that_they_gave(name):
 def test_a_run_of_format_one_resumes_with_what_the_recipe_chose_then(tmp_path):
     run = Run(shutil.copytree(STORED / "search" / "best", tmp_path / "run"))
     assert run.record["format_version"] == 1
+    chosen = {**run.settings, "learning_rate": 0.00123, "epochs": 2}  # No recipe's choice.
+    (run.path / "run.json").write_text(json.dumps({**run.record, "settings": chosen}))
     (run.path / "model.keras").unlink()
     resumed = train("digits", run, Settings(backbone=run.settings["backbone"]), resume=True)
     assert resumed.model.layers[-1].depth == run.settings["depth"]
+    assert [row["epoch"] for row in resumed.history] == [1, 2]
+    assert 0.0004 < resumed.history[0]["learning_rate"] < 0.00123
 
 
 def test_a_stored_search_opens_and_resumes(tmp_path):

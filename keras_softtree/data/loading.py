@@ -69,14 +69,14 @@ def load_dataset(
     classes = None if regression else find_classes(train.labels, where)
     outputs = len(classes) if classes else regression_targets(train.labels, where).shape[1]
     pixel_scale = scale.measure(train.store) if scale.holds_pixels(train.store) else None
+    if pixel_scale and source.is_pictures:  # Files have a known white, however dark they are.
+        pixel_scale = pixel_scale._replace(peak=255)
     schema = replace(
         schema,
         white=255 if source.is_pictures else _white(train.store),
         class_names=classes,
         outputs=outputs,
-        pixel_scale=pixel_scale._replace(peak=255)
-        if pixel_scale and source.is_pictures
-        else pixel_scale,
+        pixel_scale=pixel_scale,
         numbered_classes=are_numbered(train.labels),
     )
 

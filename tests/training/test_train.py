@@ -172,3 +172,16 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     (tmp_path / "run.json").unlink()
     with pytest.raises(InputError, match="holds other files"):
         train(stripes(), tmp_path, TINY, overwrite=True)
+
+
+def test_label_smoothing_sets_the_probability_that_training_ends_at(tmp_path):
+    data = {"x": np.eye(3)[np.arange(90) % 3], "y": np.arange(90) % 3}
+    settings = Settings(head="mlp", hidden_units=0, label_smoothing=0.3, weight_decay=0, epochs=60)
+    outputs = array(train(data, tmp_path, settings).model(np.eye(3)))
+    assert_allclose(outputs, 0.1 + 0.7 * np.eye(3), atol=0.01)
+
+
+def test_min_leaf_rows_keeps_cart_from_isolating_a_row(tmp_path):
+    data = {"x": np.arange(20.0)[:, None], "y": [1] + [0] * 19}
+    settings = Settings(head="cart", min_leaf_rows=4, validation_fraction=0)
+    assert_allclose(array(train(data, tmp_path, settings).model(data["x"][:1])), [[0.75, 0.25]])
