@@ -46,7 +46,8 @@ def full_precision(tensor: Tensor) -> Tensor:
 def is_present(values: Tensor) -> Tensor:
     """Where float32 values are not NaN. `isnan` is no TFLite builtin, but NaN fails comparisons."""
     # One comparison will not do. TFLite makes a bound of -inf finite, and XLA folds `abs(x) >= 0`.
-    return ops.logical_or(values >= 0, values < 0)
+    # The two overlap because TFLite's converter fails on a comparison that it knows to be false.
+    return ops.logical_or(values >= -1, values <= 1)
 
 
 def keep_nan(outputs: Tensor, inputs: Tensor) -> Tensor:

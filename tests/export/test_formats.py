@@ -125,3 +125,11 @@ def test_a_model_that_needs_flex_ops_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"builtin ops.*Cumprod"):
         export(model, tmp_path / "new" / "m.tflite", "tflite")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_one_path_to_constant_leaves_keeps_its_precision_in_int8(tmp_path):
+    model = keras.Sequential([keras.Input((4,)), SoftTree(depth=1, units=1, routing="hard")])
+    model.set_weights([np.eye(4)[:, :1], np.zeros(1), np.array([[0.25], [1.0]])])
+    x = np.float32(np.sign(normal(50, 4)) * 1000)
+    data = {"x": x, "y": np.where(x[:, 0] > 0, 0.25, 1)}
+    assert export(model, tmp_path / "m", "tflite", quantize="int8", data=data).after["rmse"] < 0.01
