@@ -150,7 +150,10 @@ def _train(dataset: Dataset, folder: Path, settings: Settings) -> Run:
 
 
 def _test_figures(finished: Run, dataset: Dataset) -> dict[str, Any]:
-    """Scored afresh, since a resumed comparison may hold runs that stored fewer figures."""
+    """The stored figures. A run from before the baselines and figures by class is scored again."""
+    stored: dict[str, Any] = finished.metrics["test"]
+    if stored.keys() & {"baseline_error_percent", "baseline_rmse"}:
+        return stored
     columns = finished.schema.columns
     test = (dataset.with_columns(columns) if columns else dataset).test
     assert test is not None

@@ -124,7 +124,7 @@ def _check_classes(root: Path, folders: list[Path]) -> None:
     unclear = [
         folder.name
         for folder, names in inner.items()
-        if names & (outer - {spelling(folder).casefold()})
+        if (names - {spelling(folder).casefold()}) & outer
         or (len(names) > 1 and any(counts[name] > 1 for name in names))
     ]
     if unclear:

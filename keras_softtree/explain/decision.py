@@ -86,8 +86,8 @@ def explain_input(
     subject = Subject(model, class_names)
     if isinstance(row, Mapping | pd.Series):
         row = load_inputs(pd.DataFrame([dict(row)]), subject.schema).inputs()[0]
-    elif subject.schema.columns is None:
-        row = _checked(subject, np.asarray(row, np.float32))
+    row = _checked(subject, np.asarray(row, np.float32))
+    if subject.schema.columns is None:
         check_scale(RowStore.of(row[None]), subject.schema, "the row")
     return decide(subject, row, baseline)
 
@@ -95,7 +95,6 @@ def explain_input(
 @without_tf32()
 def decide(subject: Subject, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
     tree, shape, schema = subject.tree, subject.shape, subject.schema
-    row = _checked(subject, np.asarray(row, np.float32))
     features = subject.features(row[None])
     leaf = int(tree.leaf_index(features)[0])
     path = path_to(shape.leaf_nodes[leaf])

@@ -56,3 +56,12 @@ def path_probabilities(left: Tensor, right: Tensor, shape: TreeShape) -> Tensor:
 def weighted_sum(probabilities: Tensor, leaves: Tensor) -> Tensor:
     """`(batch, outputs)` from `(batch, leaves)` and `(batch, leaves, outputs)`."""
     return ops.sum(ops.multiply(ops.expand_dims(probabilities, 2), full_precision(leaves)), axis=1)
+
+
+def centred(kernel: Tensor) -> tuple[Tensor, Tensor]:
+    """Constant `(leaves, outputs)` as deviations to mix, and their mean to add afterwards.
+
+    Recent GPUs keep ten bits of each factor (TF32), and a large mean would use them all.
+    """
+    mean = ops.mean(kernel, axis=0)
+    return kernel - mean, mean

@@ -11,6 +11,7 @@ from keras import ops
 
 from keras_softtree.errors import InputError, check_integer, check_number
 from keras_softtree.layers import by_node
+from keras_softtree.layers.mixing import centred
 from keras_softtree.layers.observing import Mixture
 from keras_softtree.layers.soft_tree import SoftTree
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count, full_precision
@@ -103,6 +104,7 @@ class SoftForest(SoftTree):
     def _mixture(self, rows: Tensor, training: bool | None) -> Mixture:
         leaves, trees, outputs = self.shape.num_leaves, self.num_trees, self.leaves.units
         reached = self._reach(rows, training, hard=self.routing == "hard" and not training)
+        mean = None
         if self.linear_leaves:
             kernel = self._masked("leaves", self.leaves.kernel)
             values = by_node.linear_leaves(rows, kernel, self.leaves.bias_or_none)
@@ -110,20 +112,15 @@ class SoftForest(SoftTree):
             members = ops.sum(ops.expand_dims(reached, 2) * by_tree, axis=0)
             values = ops.transpose(values, (2, 0, 1))
         else:
-            values = ops.expand_dims(full_precision(ops.convert_to_tensor(self.leaves.kernel)), 0)
-
-            def by_tree_from(kernel: Tensor) -> Tensor:
-                by_tree = ops.reshape(kernel, (leaves, trees, outputs))
-                return by_node.mix_constants_by_tree(reached, by_tree)
-
-            def mean_from(kernel: Tensor) -> Tensor:
-                return ops.transpose(ops.mean(by_tree_from(kernel), axis=0))
-
-            if not training:
-                return Mixture(self._mix_constants(mean_from, values[0]))
-            members = by_tree_from(values)
+            kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
+            values = ops.expand_dims(kernel, 0)
+            if not training and not self.num_classes:
+                kernel, mean = centred(kernel)
+            by_tree = ops.reshape(kernel, (leaves, trees, outputs))
+            members = by_node.mix_constants_by_tree(reached, by_tree)
         if not training:
-            return Mixture(ops.transpose(ops.mean(members, axis=0)))
+            value = ops.transpose(ops.mean(members, axis=0))
+            return Mixture(value if mean is None else value + mean)
         bags = ops.cast(self.bags(rows), members.dtype)
         shares = bags / ops.sum(bags, axis=1, keepdims=True)
         by_row = ops.transpose(shares)

@@ -1,8 +1,7 @@
 """The soft decision tree."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -16,7 +15,7 @@ from keras_softtree.layers.gate import DropConnectGate
 from keras_softtree.layers.initializers import ClassPerLeaf
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.memory import DEFAULT_LIMIT_GB, check_memory
-from keras_softtree.layers.mixing import path_probabilities, weighted_sum
+from keras_softtree.layers.mixing import centred, path_probabilities, weighted_sum
 from keras_softtree.layers.observing import Mixture, TreeCall, report
 from keras_softtree.layers.tensors import (
     Shape,
@@ -201,18 +200,10 @@ class SoftTree(keras.Layer):
             leaves = self.leaves(rows)
             return Mixture(weighted_sum(probabilities, leaves), probabilities, leaves)
         kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
-        value = self._mix_constants(partial(ops.matmul, probabilities), kernel)
-        return Mixture(value, probabilities, kernel[None])
-
-    def _mix_constants(self, mix: Callable[[Tensor], Tensor], kernel: Tensor) -> Tensor:
-        """`mix(kernel)`, which ends in the outputs' axis, with raw outputs mixed around their mean.
-
-        Recent GPUs keep ten bits of each factor (TF32), and a large mean would use them all.
-        """
         if self.num_classes:
-            return mix(kernel)
-        mean = ops.mean(kernel, axis=0)
-        return mix(kernel - mean) + mean
+            return Mixture(ops.matmul(probabilities, kernel), probabilities, kernel[None])
+        deviations, mean = centred(kernel)
+        return Mixture(ops.matmul(probabilities, deviations) + mean, probabilities, kernel[None])
 
     def _mixture_by_node(self, rows: Tensor) -> Mixture:
         reached = by_node.trainable_reach(by_node.gate_logits(rows, *self.gates.weights_for(True)))
