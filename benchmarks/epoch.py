@@ -17,14 +17,15 @@ from measuring import print_table
 
 from keras_softtree.data import load_dataset
 from keras_softtree.progress import console
-from keras_softtree.training import Settings, checkpoint, choose_devices
-from keras_softtree.training.train import fit, prepare
+from keras_softtree.trainers import checkpoint
+from keras_softtree.training import Settings
+from keras_softtree.training.preparing import prepare
 
 
 def bare_loops(dataset, settings):
     """Functions that time an epoch: the better of XLA on and off, for each step or for the loop."""
-    learner = prepare(dataset, settings, choose_devices(1))
-    rows, size = learner.data.train, learner.settings.batch_size
+    learner = prepare(dataset, settings).learner
+    rows, size = learner.job.data.train, learner.settings.batch_size
     x, y = tf.constant(rows.inputs()), tf.constant(rows.targets)
     count = learner.batches.steps_per_epoch
 
@@ -53,7 +54,7 @@ def bare_loops(dataset, settings):
 
 
 def measure(dataset, backbone, leaves, epochs):
-    settings = Settings(backbone=backbone, leaves=leaves, epochs=epochs + 1)
+    settings = Settings(backbone=backbone, leaves=leaves, epochs=epochs + 1, replicas=1)
     loops, save, turns, ended = bare_loops(dataset, settings), checkpoint.save, [], None
 
     def save_then_take_turn(*arguments):
@@ -69,7 +70,7 @@ def measure(dataset, backbone, leaves, epochs):
         tempfile.TemporaryDirectory() as folder,
         patch.object(checkpoint, "save", save_then_take_turn),
     ):
-        fit(prepare(dataset, settings, choose_devices(1)), checkpoint.Position(), Path(folder))
+        prepare(dataset, settings).train(Path(folder))
     return {
         "Backbone": backbone,
         "Leaves": leaves,

@@ -10,7 +10,7 @@ from measuring import in_turn, print_table
 
 from keras_softtree.data import load_inputs
 from keras_softtree.export import export
-from keras_softtree.export.runtimes import load_runtime
+from keras_softtree.opening import open_predictor
 from keras_softtree.runs import Run
 
 FORMATS = {
@@ -25,7 +25,7 @@ if __name__ == "__main__":
     row = load_inputs(data, run.schema).inputs(slice(1))
     with tempfile.TemporaryDirectory() as scratch:
         reports = {k: export(run, Path(scratch, k), data=data, **how) for k, how in FORMATS.items()}
-        runtimes = {k: load_runtime(r.path, run.schema.columns) for k, r in reports.items()}
+        runtimes = {k: open_predictor(r.path).runtime for k, r in reports.items()}
         calls = {k: partial(runtime, {"inputs": row}) for k, runtime in runtimes.items()}
         compiled = tf.function(lambda x: run.model(x))
         ms = in_turn({"Keras": lambda: compiled(row).numpy(), **calls})

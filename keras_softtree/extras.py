@@ -6,7 +6,7 @@ from keras_softtree.errors import InputError
 
 # For each extra in pyproject.toml: what it is for, and the modules that it brings.
 EXTRAS = {
-    "xgboost": ("The head 'xgboost'", ("xgboost",)),
+    "xgboost": ("The XGBoost head", ("xgboost",)),
     "tune": ("A search", ("keras_tuner", "tensorboard")),
     "tensorboard": ("Logging to TensorBoard", ("tensorboard",)),
 }

@@ -1,4 +1,4 @@
-"""Writing files: whole or not at all, never over a user's own, and with their text kept as text."""
+"""Writing files atomically, never over a user's own, and without spreadsheet formulas."""
 
 import csv
 import errno
@@ -65,7 +65,7 @@ def publish(draft: Path, target: Path) -> None:
 
 
 @contextmanager
-def whole(target: Path) -> Iterator[Path]:
+def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a path to write to. It becomes `target` only if the block succeeds."""
     with staging(target.parent) as scratch:
         yield scratch / target.name
@@ -78,12 +78,12 @@ def printable_path(path: str) -> str:
 
 
 def write_json(target: Path, content: Any) -> None:
-    with whole(target) as draft:
+    with atomic_write(target) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
 def write_csv(target: Path, rows: Sequence[dict[str, Any]]) -> None:
-    with whole(target) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_write(target) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         print_csv(rows, file)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -10,23 +9,23 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 """Set `console.quiet = True` to silence the package."""
 
-
-_notes_shown = ContextVar("notes_shown", default=True)
+_hiding_notes: list[None] = []
+"""One entry for each `bars_only` block that is open."""
 
 
 def note(message: str) -> None:
-    if _notes_shown.get():
+    if not _hiding_notes:
         console.print(message)
 
 
 @contextmanager
 def bars_only() -> Iterator[None]:
     """Leave out notes inside the block."""
-    token = _notes_shown.set(False)
+    _hiding_notes.append(None)
     try:
         yield
     finally:
-        _notes_shown.reset(token)
+        _hiding_notes.pop()
 
 
 @contextmanager

@@ -1,5 +1,1 @@
-"""The `softtree` command.
-
-It stands outside `keras_softtree` because importing that package loads Keras to register the
-layers, which takes seconds. Commands import the library only once their arguments are parsed.
-"""
+"""The `softtree` command. Each command imports the library only once its arguments are parsed."""

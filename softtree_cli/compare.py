@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,18 +16,15 @@ def compare(
         list[str] | None, typer.Option(help="As in forest,xgboost. Default: all that fit DATA.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep the heads that finished.")] = False,
-    **settings: Any,
+    *,
+    settings: options.Settings,
 ) -> None:
     """Train each head on one split, and print error, training time, latency and size."""
-    from keras_softtree import InputError, comparison
-    from keras_softtree.training import Settings
+    from keras_softtree import comparison
 
-    typed = options.given(settings)
-    if "head" in typed:
-        raise InputError("Name the heads to compare with --heads.")
     folder = out or Path("runs", f"compare-{Path(data).name.partition('.')[0]}")
     result = comparison.compare(
-        data, folder, Settings(**typed), heads=options.words(heads) or None, resume=resume
+        data, folder, settings, heads=options.words(heads) or None, resume=resume
     )
     print(result.markdown)
     if result.cautions:

@@ -8,16 +8,26 @@ from softtree_cli.output import print_cautions
 
 
 def evaluate(
-    run: options.StoredModel,
+    run: options.AnyModel,
     data: options.Data,
     routing: options.Routing = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    class_names: options.ClassNames = None,
+    white: options.White = None,
+    target: options.Target = None,
 ) -> None:
     """Score a model on DATA's test split, or on all of DATA if it has none."""
     from keras_softtree import inference
     from keras_softtree.scoring.wording import class_table, in_words
 
-    figures = inference.evaluate(run, data, routing=routing)
+    figures = inference.evaluate(
+        run,
+        data,
+        routing=routing,
+        class_names=options.words(class_names) or None,
+        white=white,
+        target=target,
+    )
     if as_json:
         print(json.dumps(figures, indent=2))
     else:

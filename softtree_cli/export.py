@@ -1,19 +1,22 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 
+from keras_softtree.formats import FORMATS
+from keras_softtree.settings import one_of
 from softtree_cli import options
 from softtree_cli.output import print_cautions
 
+Format: Any = one_of(*FORMATS)
+Quantization: Any = one_of(*{q: None for kind in FORMATS.values() for q in kind.tolerances if q})
+
 
 def export(
-    run: options.RunFolder,
-    format: Annotated[Literal["savedmodel", "tflite"], typer.Option(help="The target runtime.")],
+    run: options.KerasModel,
+    format: Annotated[Format, typer.Option(help="The target runtime.")],
     out: Annotated[Path, typer.Option(help="The folder of a model's versions, or a .tflite file.")],
-    quantize: Annotated[
-        Literal["float16", "dynamic", "int8"] | None, typer.Option(help="For TFLite.")
-    ] = None,
+    quantize: Annotated[Quantization | None, typer.Option(help="For TFLite.")] = None,
     routing: options.Routing = None,
     data: Annotated[
         str | None, typer.Option(help="DATA to score on, and to calibrate int8.")
@@ -24,8 +27,11 @@ def export(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a TFLite export.")
     ] = False,
+    class_names: options.ClassNames = None,
+    white: options.White = None,
+    target: options.Target = None,
 ) -> None:
-    """Export a run for TF Serving or TFLite, and check the result."""
+    """Export a model for TF Serving or TFLite, and check the result."""
     from keras_softtree.export import export as export_model
     from keras_softtree.scoring import summary
 
@@ -36,6 +42,9 @@ def export(
         quantize=quantize,
         routing=routing,
         data=data,
+        class_names=options.words(class_names) or None,
+        white=white,
+        target=target,
         scores_only=scores_only,
         overwrite=overwrite,
     )

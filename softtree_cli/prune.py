@@ -20,7 +20,7 @@ def prune(
     from keras_softtree.explain import prune_run
     from keras_softtree.scoring import summary
 
-    pruned = prune_run(run, data, out, **options.given({"tolerance": tolerance}))
+    pruned = prune_run(run, data, out, **({} if tolerance is None else {"tolerance": tolerance}))
     for when, figures in (("Before", pruned.before), ("After", pruned.after)):
         print(
             f"{when}: {figures['leaves']:,} leaves, depth {figures['depth']}, "

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -18,7 +18,7 @@ def reproduce(
     ] = None,
     data: Annotated[list[str] | None, typer.Option(help=_DATA_HELP)] = None,
     recipe: Annotated[
-        Literal["default", "paper"], typer.Option(help="Ours, or the paper's as written.")
+        options.Recipe, typer.Option(help="Ours, or the paper's as written.")
     ] = "default",
     epochs: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
     mixed_precision: Annotated[

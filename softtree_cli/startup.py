@@ -1,52 +1,85 @@
-"""Starting the library quietly, and turning a user's mistake into one message."""
+"""Starting the library quickly and quietly, and turning a user's mistake into one message."""
 
-import importlib
+import inspect
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from keras_softtree.errors import InputError
+from keras_softtree.importing import after_import
+
 
 def library_command(command: Callable[..., None]) -> Callable[..., None]:
+    parameters = inspect.signature(command).parameters
+    flags = [
+        name
+        for name, parameter in parameters.items()
+        if isinstance(parameter.annotation.__metadata__[0], typer.models.OptionInfo)
+    ]
+
     @wraps(command)
     def run(**arguments: Any) -> None:
-        _import_library()
-        from keras_softtree import InputError
-
-        resumes = "resume" in arguments
-        trains = resumes or "recipe" in arguments
+        _set_environment()
         try:
-            # Training keeps them, since a failing device has no other way to say so.
-            with nullcontext() if trains else _native_messages_hidden():
+            with ExitStack() as quiet:
+                quiet.enter_context(_native_messages_hidden())
+                if "recipe" in arguments:  # In training, a failing device speaks only through them.
+                    after_import("keras", quiet.close)
+                _check_paths(arguments)
                 command(**arguments)
         except BrokenPipeError:
             raise  # Typer ends quietly, as `| head` expects.
         except (InputError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {with_flags(str(error), flags)}", file=sys.stderr)
             raise typer.Exit(1) from error
         except KeyboardInterrupt as error:
-            hint = " Add --resume to go on." if resumes else ""
+            hint = " Add --resume to go on." if "resume" in arguments else ""
             print(f"Stopped.{hint}", file=sys.stderr)
             raise typer.Exit(130) from error
 
     return run
 
 
-def _import_library() -> None:
+def with_flags(message: str, flags: Collection[str]) -> str:
+    """Rewrite the Python arguments that a message names as the command's own flags.
+
+    >>> with_flags("Use `resume=True`, `task='regression'` or `other`.", ["resume", "task"])
+    'Use --resume, --task regression or `other`.'
+    """
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1], (match[2] or "True").strip("'\"")
+        spelled = f"--{name.replace('_', '-')}" + ("" if value == "True" else f" {value}")
+        return spelled if name in flags else match[0]
+
+    return re.sub(r"`(\w+)(?:=([^`]+))?`", flag, message)
+
+
+def _check_paths(arguments: dict[str, Any]) -> None:
+    """Refuse a mistyped path before Keras is imported, which takes seconds."""
+    from keras_softtree.data.loading import check_exists
+    from keras_softtree.opening import find_model
+
+    if "run" in arguments:
+        find_model(arguments["run"])
+    if isinstance(arguments.get("data"), str):
+        check_exists(arguments["data"])
+
+
+def _set_environment() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("NO_GCE_CHECK", "true")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logging.disable(logging.WARNING)
-    with _native_messages_hidden():
-        importlib.import_module("keras_softtree")
 
 
 @contextmanager

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,23 +12,21 @@ def train(
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
     data: options.TrainingData = "digits",
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the last checkpoint, with its settings.")
+        bool, typer.Option("--resume", help="Continue from the last checkpoint, with its settings.")
     ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a run, once the new one has finished.")
     ] = False,
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write its logs too.")] = False,
-    **settings: Any,
+    *,
+    settings: options.Settings,
 ) -> None:
     """Train a model, and write it to a run folder."""
     from keras_softtree import training
-    from keras_softtree.runs.writing import latest_run
     from keras_softtree.scoring import summary
 
-    stored = earlier.settings if resume and (earlier := latest_run(out)) else {}
-    chosen = training.Settings(**stored | options.given(settings))
     run = training.train(
-        data, out, chosen, resume=resume, overwrite=overwrite, tensorboard=tensorboard
+        data, out, settings, resume=resume, overwrite=overwrite, tensorboard=tensorboard
     )
     for split in ("validation", "test"):
         if figures := run.metrics.get(split):

@@ -9,7 +9,7 @@ from softtree_cli.output import print_cautions
 
 _SPACE_HELP = (
     "NAME=A,B,C sets an axis, and NAME alone adds one with its usual values. Repeat for more. "
-    "depth, z-dim and keep-probability are searched unless their own options fix them."
+    "The head's own axes, such as depth, are searched unless their options fix them."
 )
 
 
@@ -26,31 +26,21 @@ def tune(
         int | None, typer.Option(help="Default: 12, or all of the grid or of Hyperband.")
     ] = None,
     workers: Annotated[int, typer.Option(help="Trials to train at once.")] = 1,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a search.")] = False,
-    **settings: Any,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue a search.")] = False,
+    *,
+    settings: options.Settings,
 ) -> None:
     """Search settings on validation data, and keep the best run."""
     from keras_softtree import search
     from keras_softtree.scoring import summary
-    from keras_softtree.search.searching import RECORD
-    from keras_softtree.search.space import DEFAULT_AXES
-    from keras_softtree.training import Settings
 
-    typed = options.given(settings)
-    axes = {name: typed[name] for name in DEFAULT_AXES if name in typed}
-    axes |= dict(map(_axis, space or []))
-    chosen_method: str = method or "random"
-    if resume and (out / RECORD).exists():
-        earlier = search.Search(out)
-        typed, axes = earlier.settings | typed, earlier.space | axes
-        chosen_method = method or earlier.method
-        max_trials = earlier.record["max_trials"] if max_trials is None else max_trials
+    axes = dict(map(_axis, space or []))
     result = search.tune(
         data,
         out,
-        Settings(**typed),
+        settings,
         axes,
-        method=chosen_method,
+        method=method,
         max_trials=max_trials,
         workers=workers,
         resume=resume,

@@ -3,16 +3,12 @@ import io
 import json
 import os
 import shutil
-import sys
-from dataclasses import fields
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from keras_softtree.data import load_dataset
-from keras_softtree.training import Settings
-from softtree_cli.options import SETTINGS
 from tests.helpers import (
     SOFTTREE,
     array,
@@ -27,29 +23,6 @@ from tests.helpers import (
 def table(result):
     assert result.exit_code == 0, result.output
     return list(csv.DictReader(io.StringIO(result.stdout)))
-
-
-def test_every_setting_is_an_option():
-    assert {name for rows in SETTINGS.values() for name in rows} == {
-        f.name for f in fields(Settings)
-    }
-
-
-def test_help_loads_nothing_heavy():
-    imports = run(sys.executable, "-X", "importtime", *SOFTTREE[1:], "train", "--help").stderr
-    assert not {line.split()[-1] for line in imports.splitlines()} & {
-        "keras",
-        "tensorflow",
-        "numpy",
-    }
-
-
-def test_importing_the_package_loads_no_data_search_or_plotting_code():
-    script = (
-        "import keras, sys; a = set(sys.modules); import keras_softtree; print(*{*sys.modules} - a)"
-    )
-    added = {name.split(".")[0] for name in run(sys.executable, "-c", script).stdout.split()}
-    assert added - sys.stdlib_module_names == {"keras_softtree"}
 
 
 def test_the_demo_is_quiet_and_accurate(tmp_path):
@@ -106,7 +79,7 @@ def test_names_stay_text(tmp_path, monkeypatch):
         (["--depth", 17], "from 1 to 16"),
         (["--keep-probability", 0], "(0, 1]"),
         (["--depth", 16, "--batch-size", 1024], "memory limit of 4 GB"),
-        (["--image-size", "big"], "image_size"),
+        (["--image-size", "big"], "--image-size"),
         (["missing.npz"], "no file or folder 'missing.npz'"),
     ],
 )

@@ -4,6 +4,7 @@ import tomllib
 import pytest
 
 from keras_softtree.extras import EXTRAS
+from keras_softtree.heads import HEADS
 from tests.helpers import ROOT, assert_one_message, softtree
 
 
@@ -32,7 +33,9 @@ def test_a_missing_extra_is_one_line_before_any_work(command, module, extra, tmp
 
 def test_compare_goes_on_without_xgboost(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
-    monkeypatch.setattr("keras_softtree.comparison.comparing.HEADS", ("cart", "xgboost"))
+    monkeypatch.setattr(
+        "keras_softtree.comparison.comparing.HEADS", {k: HEADS[k] for k in ("cart", "xgboost")}
+    )
     result = softtree("compare", "digits", "--out", tmp_path)
     assert "keras-softtree[xgboost]" in result.stderr
     assert "| cart" in result.stdout

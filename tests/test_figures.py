@@ -71,7 +71,7 @@ def test_each_command_says_when_a_model_ignores_the_rare_class(tmp_path, monkeyp
     options = ["t.csv", "--target", "y", "--depth", 1, "--min-leaf-rows", 50]
     for command in (
         ["train", *options, "--head", "cart", "--out", "run"],
-        ["tune", *options, "--head", "cart", "--space", "depth=1,2", "--out", "search"],
+        ["tune", *options, "--head", "cart", "--space", "stop-purity=0.9,1", "--out", "search"],
         ["evaluate", "run", "t.csv"],
         ["export", "run", "--format", "tflite", "--out", "m.tflite", "--data", "t.csv"],
         ["compare", *options, "--heads", "cart"],

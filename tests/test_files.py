@@ -14,7 +14,8 @@ from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
 from keras_softtree.search import tune
-from keras_softtree.training import Settings, checkpoint, train
+from keras_softtree.trainers import checkpoint
+from keras_softtree.training import Settings, train
 from tests.helpers import assert_one_message, assert_same_weights, softtree, stripes
 
 DATA = stripes()
@@ -127,7 +128,7 @@ def test_a_users_file_is_not_taken_for_our_lock(tmp_path):
 
 
 def test_a_resumed_search_keeps_what_users_put_beside_its_best_run(tmp_path):
-    arguments = (DATA, tmp_path, replace(TINY, keep_probability=1), {"depth": [2, 3]})
+    arguments = (DATA, tmp_path, replace(TINY, keep_probability=1, depth=None), {"depth": [2, 3]})
     tune(*arguments, max_trials=1)
     kept = put(tmp_path, "best/report.html", "best/models/1/notes.txt", "notes.txt")
     search = tune(*arguments, max_trials=2, resume=True)
@@ -139,10 +140,10 @@ def test_a_resumed_search_keeps_what_users_put_beside_its_best_run(tmp_path):
 
 
 def test_a_comparison_takes_no_more_heads_on_other_data(tmp_path):
-    compare(DATA, tmp_path, TINY, heads=["cart"])
+    compare(DATA, tmp_path, Settings(depth=2), heads=["cart"])
     before = contents(tmp_path)
     with pytest.raises(InputError, match="the data differs"):
-        compare(stripes(seed=1), tmp_path, TINY, heads=["mlp"], resume=True)
+        compare(stripes(seed=1), tmp_path, Settings(epochs=1), heads=["mlp"], resume=True)
     assert contents(tmp_path) == before
 
 

@@ -113,7 +113,7 @@ def test_a_killed_table_goes_on_and_no_cell_runs_twice(source, tmp_path):
     again = {"only": ["mnist", "SDT-L3", "0.5"], "seeds": [2], "epochs": 40}
     reproduce(2, tmp_path / "whole", data={"mnist": source}, **again)
     assert_same_weights(*(Run(o / cell / "seed2").model for o in (out, tmp_path / "whole")))
-    assert_one_message(softtree(*command, "--data", "mnist=digits"), "on other data")
+    assert_one_message(softtree(*command, "--data", "mnist=digits"), "the data differs")
 
 
 def test_mistakes_are_named_and_an_estimate_trains_nothing(source, tmp_path, capsys):

@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 
 from keras_softtree import InputError
+from keras_softtree.data import load_dataset
 from keras_softtree.inference import evaluate
-from keras_softtree.search import Search, SoftTreeHyperModel, trials, tune
+from keras_softtree.search import Search, SoftTreeHyperModel, hypermodel, trials, tune
 from keras_softtree.search.space import make_space
-from keras_softtree.training import Settings
-from tests.helpers import SOFTTREE, array, assert_one_message, run, softtree, stripes
+from keras_softtree.training import Settings, train
+from tests.helpers import SOFTTREE, array, assert_one_message, normal, run, softtree, stripes
 
 DATA = stripes(60) | {"x_test": stripes(9, seed=1)["x_train"], "y_test": np.arange(9) % 3}
+IMAGES = load_dataset(DATA)
+VECTORS = load_dataset({"x": normal(60, 4), "y": np.arange(60) % 3})
 QUICK = Settings(backbone="none", epochs=1)
 OPTIONS = ["--backbone", "none", "--epochs", "1", "--keep-probability", "1"]
 
@@ -26,10 +29,10 @@ def npz(tmp_path):
 
 
 def test_axes_can_be_narrowed_widened_fixed_and_added():
-    assert list(make_space(None, Settings(), images=True)) == ["depth", "z_dim", "keep_probability"]
-    assert list(make_space(None, Settings(depth=2), images=False)) == ["keep_probability"]
+    assert list(make_space(None, Settings(), IMAGES)) == ["depth", "z_dim", "keep_probability"]
+    assert list(make_space(None, Settings(depth=2), VECTORS)) == ["keep_probability"]
     changes = {"depth": range(1, 9), "z_dim": 7, "keep_probability": [1, 0.5, 1.0], "leaves": None}
-    assert make_space(changes, Settings(), images=True) == {
+    assert make_space(changes, Settings(), IMAGES) == {
         "depth": [1, 2, 3, 4, 5, 6, 7, 8],
         "z_dim": [7],
         "keep_probability": [1.0, 0.5],
@@ -150,3 +153,52 @@ def test_a_stock_tuner_searches_a_backbone_of_the_users_and_reloads_the_best(
     outputs = array(tuner.get_best_models()[0](data["x_val"][..., None]))
     loss = -np.log(outputs[np.arange(9), data["y_val"]]).mean()
     assert loss == pytest.approx(tuner.oracle.get_best_trials()[0].score, rel=1e-4)
+
+
+def test_a_given_option_is_not_searched_even_at_its_default_value():
+    assert list(make_space(None, Settings(z_dim=100, depth=5), IMAGES)) == ["keep_probability"]
+
+
+def test_each_head_of_a_search_gets_only_its_own_options(tmp_path):
+    space = {"head": ["cart", "mlp"], "depth": 2}
+    search = tune(DATA, tmp_path, Settings(epochs=1, backbone="none"), space, method="grid")
+    assert [row["cause"] for row in search.trials] == [None, None]
+
+
+@pytest.mark.parametrize("head", ["tree", "random-forest"])
+def test_a_stock_tuner_takes_x_and_y_and_its_executions_differ(head, tmp_path, monkeypatch):
+    x, y, runs = normal(60, 4), np.arange(60) % 3, []
+    monkeypatch.setattr(
+        hypermodel, "train", lambda *a, **k: runs.append(train(*a, **k)) or runs[-1]
+    )
+    settings = Settings(head=head, **{"epochs" if head == "tree" else "num_trees": 3})
+    model = SoftTreeHyperModel(settings=settings)
+    tuner = keras_tuner.RandomSearch(
+        model, "val_loss", 1, directory=tmp_path, executions_per_trial=2
+    )
+    tuner.search(x[:45], y[:45], validation_data=(x[45:], y[45:]), verbose=0)
+
+    def loss(trained):
+        return -np.log(np.maximum(array(trained(x[45:]))[np.arange(15), y[45:]], 1e-7)).mean()
+
+    first, second = (loss(run.model) for run in runs)
+    assert first != second
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx((first + second) / 2, rel=1e-4)
+    saved = min(first, second) if head == "tree" else first
+    assert loss(tuner.get_best_models()[0]) == pytest.approx(saved, rel=1e-4)
+
+
+def test_a_stock_tuner_passes_on_callbacks_and_finds_the_axes_of_images(tmp_path):
+    def tuner():
+        model = SoftTreeHyperModel(space={"depth": 2, "keep_probability": 1})
+        return keras_tuner.RandomSearch(model, "val_accuracy", 2, seed=1, directory=tmp_path)
+
+    log, first = keras.callbacks.CSVLogger(tmp_path / "log.csv", append=True), tuner()
+    x, y = DATA["x_train"], DATA["y_train"]
+    first.search(x, y, epochs=2, validation_split=0.2, callbacks=[log], verbose=0)
+    assert len({t.hyperparameters["z_dim"] for t in first.oracle.trials.values()}) == 2
+    assert len((tmp_path / "log.csv").read_text().splitlines()) == 1 + 2 * 2
+    with pytest.raises(InputError, match="give the data to SoftTreeHyperModel"):
+        tuner().get_best_models()
+    with pytest.raises(keras_tuner.errors.FatalValueError, match="but not class_weight"):
+        first.hypermodel.fit(keras_tuner.HyperParameters(), None, x, y, class_weight={})

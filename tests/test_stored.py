@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from types import SimpleNamespace
 
 import keras
@@ -12,12 +13,14 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+from keras_softtree import Readable
 from keras_softtree.comparison import compare
 from keras_softtree.data import load_dataset, load_inputs
 from keras_softtree.inference import evaluate, open_model, predict
 from keras_softtree.runs import Run, keras_file
-from keras_softtree.search import Search
-from keras_softtree.training import Settings, recipes, train
+from keras_softtree.search import Search, tune
+from keras_softtree.training import Settings, train
+from keras_softtree.training.resolving import inapplicable, resolve
 from tests.helpers import ROOT, assert_same_figures, softtree
 from tests.tables.pets import pets
 
@@ -55,8 +58,9 @@ def test_the_pretrained_run_has_the_default_recipe():
     """If the recipe moves on, keep this run under `tests/stored`, and train a new one."""
     run = Run(FASHION / "run")
     dataset = SimpleNamespace(schema=run.schema, train=range(60_000), validation=None)
-    today = recipes.resolve(Settings(seed=1), dataset, 1).to_json()
-    assert run.settings == {name: today[name] for name in run.settings}
+    today = resolve(Settings(seed=1), dataset, 1).to_json()
+    applied = run.settings.keys() - inapplicable(Settings(), dataset).keys()
+    assert {name: run.settings[name] for name in applied} == {name: today[name] for name in applied}
 
 
 @pytest.mark.parametrize("name", ["forest", "xgboost", "serving", "cart.tflite"])
@@ -147,3 +151,39 @@ def test_saved_models_hold_no_argument_that_older_keras_lacks(digits_run, monkey
     monkeypatch.setattr(keras, "__version__", "3.13.2")
     monkeypatch.setattr(keras.saving, "load_model", lambda path, **_: unknown(path))
     assert keras_file.load_keras_file(older) == []
+
+
+def test_a_search_of_format_two_resumes(tmp_path):
+    search = Search(shutil.copytree(FORMAT2 / "search", tmp_path / "search"))
+    before, data = search.trials, pets() if search.schema.is_table else "digits"
+    after = tune(data, search.path, max_trials=len(before) + 1, resume=True).trials
+    assert len(after) == len(before) + 1
+    assert {row["seconds"] for row in before} <= {row["seconds"] for row in after}
+
+
+@pytest.mark.parametrize("head", ["tree", "forest", "mlp", "cart", "random-forest", "xgboost"])
+def test_records_with_options_that_had_no_effect_resume(head, tmp_path):
+    run = Run(shutil.copytree(FORMAT2 / "comparison" / head, tmp_path / head))
+    assert run.settings["hidden_units"] == 8
+    (run.path / "model.keras").unlink()
+    data = load_dataset(pets(), target="kind", ignore=["price"])
+    rest, test = data.train.hold_out(38, 0)
+    resumed = train(replace(data, train=rest, test=test), run, resume=True)
+    stored = Run(FORMAT2 / "comparison" / head)
+    assert resumed.model.count_params() == stored.model.count_params()
+    assert resumed.metrics["test"]["error_percent"] == stored.metrics["test"]["error_percent"]
+
+
+def test_keras_files_of_format_two_keep_tree_methods_and_readable():
+    folder = FORMAT2 / "keras"
+    expected = json.loads((folder / "outputs.json").read_text())
+    x = np.float32(expected["x"])
+    outputs = keras.saving.load_model(folder / "methods.keras")(x)
+    for found, wanted in zip(outputs, expected["methods"], strict=True):
+        assert_allclose(found, wanted, atol=1e-6)
+    wrapper = keras.saving.load_model(folder / "readable.keras")
+    assert (int(wrapper.optimizer.iterations), wrapper.term_weights) == (3, (2, 2, 0))
+    fresh = Readable(keras.models.clone_model(wrapper.model))
+    fresh.load_weights(folder / "readable.weights.h5")
+    for model in (wrapper, fresh):
+        assert_allclose(model(x), expected["readable"], atol=1e-6)

@@ -9,21 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import keras
-import tensorflow as tf
-
 from keras_softtree import files
-from keras_softtree.columns import behind_columns
 from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.extras import MissingExtraError, require_extra
+from keras_softtree.heads import HEADS, head_named
+from keras_softtree.opening import load_model, open_predictor
 from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import KerasPredictor, cautions, headline, ranking, score, summary
-from keras_softtree.training import Settings, choose_devices, recipes, train
-from keras_softtree.training.settings import CLASSIC_HEADS, HEADS
-from keras_softtree.training.train import load_for
+from keras_softtree.scoring import cautions, headline, ranking, score, summary
+from keras_softtree.training import Settings, train
+from keras_softtree.training.preparing import load_for
+from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
 
 FORMAT_VERSION = 1
 RECORD = "comparison.json"
@@ -79,37 +77,35 @@ def compare(
     Args:
         data: As for `train`. If it has no test split, a quarter is held out by the seed.
         out: The folder.
-        settings: What all heads share. Each head passes over those that it has no use for.
+        settings: Each head gets those that apply to it. One that applies to none is refused.
         heads: By default all, except the classic ones if the settings name a backbone, and
             XGBoost if it is not installed.
-        resume: Keep the heads that have finished, and go on with the others. The data must be
+        resume: Keep the heads that have finished, and continue with the others. The data must be
             the same.
     """
     folder, settings = Path(out), settings or Settings()
-    if heads is None:
-        heads = _default_heads(settings)
-    elif "xgboost" in heads:
-        require_extra("xgboost")
-    each = {h: replace(settings, head=h, soften=settings.soften and h == "tree") for h in heads}
-    writing.check_destination(folder, RECORD, resume, ", or use --resume")
+    if settings.head is not None:
+        raise InputError("Name the heads to compare with `heads`.")
+    heads = _default_heads(settings) if heads is None else heads
+    for extra in filter(None, (head_named(name).extra for name in heads)):
+        require_extra(extra)
+    writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")
     if (folder / RECORD).exists():
         run.read_record(folder / RECORD, "comparison", FORMAT_VERSION)
     schema = next((earlier.schema for earlier in _earlier_runs(folder)), None)
-    dataset = data if isinstance(data, Dataset) else load_for(data, settings, schema)
+    dataset = load_for(data, settings, schema)
     if dataset.test is None:
-        rest, test = dataset.train.hold_out(round(TEST_SHARE * len(dataset.train)), settings.seed)
+        count = round(TEST_SHARE * len(dataset.train))
+        rest, test = dataset.train.hold_out(count, settings.seed or 0)
         dataset = replace(dataset, train=rest, test=test)
-    replicas = choose_devices(settings.replicas).replicas
-    for head in each.keys() & CLASSIC_HEADS:  # The number of replicas is meant for the others.
-        each[head] = replace(each[head], replicas=1)
-    resolved = [recipes.resolve(own, dataset, own.replicas or replicas) for own in each.values()]
-    if not resolved or not dataset.test:
+    if not heads or not dataset.test:
         raise InputError("A comparison needs a head to train, and enough rows to test it on.")
-    if not (resolved[0].validation_fraction or dataset.validation):
+    each = _settings_by_head(settings, heads, dataset)
+    if not (resolve(each[heads[0]], dataset).validation_fraction or dataset.validation):
         raise InputError("A comparison is ranked on validation rows, and there are none.")
 
     with writing.locked(folder):
-        writing.check_destination(folder, RECORD, resume, ", or use --resume")
+        writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")
         fingerprint = dataset.fingerprint
         for earlier in _earlier_runs(folder):
             writing.check_same_data(folder, earlier.record, fingerprint)
@@ -126,14 +122,26 @@ def compare(
 
 
 def _default_heads(settings: Settings) -> list[str]:
-    if settings.backbone not in (None, "none"):
-        return [head for head in HEADS if head not in CLASSIC_HEADS]
-    try:
-        require_extra("xgboost")
-    except MissingExtraError as error:
-        note(f"Leaving out one head. {error}")
-        return [head for head in HEADS if head != "xgboost"]
-    return list(HEADS)
+    names = []
+    for name, head in HEADS.items():
+        try:
+            if "backbone" in head.options or not settings.asks_for("backbone"):
+                if head.extra:
+                    require_extra(head.extra)
+                names.append(name)
+        except MissingExtraError as error:
+            note(f"Leaving out one head. {error}")
+    return names
+
+
+def _settings_by_head(
+    settings: Settings, heads: Sequence[str], dataset: Dataset
+) -> dict[str, Settings]:
+    """Each head gets the options that apply to it. One that applies to none is refused."""
+    unused = {name: inapplicable(replace(settings, head=name), dataset) for name in heads}
+    by_all = set.intersection(*map(set, unused.values()))
+    refuse_unused(settings, {k: why for k, why in unused[heads[0]].items() if k in by_all})
+    return {name: replace(settings, head=name).without(unused[name]) for name in heads}
 
 
 def _earlier_runs(folder: Path) -> list[Run]:
@@ -141,6 +149,8 @@ def _earlier_runs(folder: Path) -> list[Run]:
 
 
 def _train(dataset: Dataset, folder: Path, settings: Settings) -> Run:
+    import keras
+
     with bars_only():
         finished = train(dataset, folder, settings, resume=True)
     keras.backend.clear_session()
@@ -157,15 +167,15 @@ def _test_figures(finished: Run, dataset: Dataset) -> dict[str, Any]:
     columns = finished.schema.columns
     test = (dataset.with_columns(columns) if columns else dataset).test
     assert test is not None
-    return score(KerasPredictor(finished.model, finished.schema), test)
+    return score(open_predictor(finished), test)
 
 
 def _rows(
     runs: dict[str, Run], tests: dict[str, dict[str, Any]], dataset: Dataset
 ) -> list[dict[str, Any]]:
-    figure = "error_percent" if dataset.schema.class_names else "rmse"
-    tested = [figure, "balanced_error_percent"] if dataset.schema.class_names else [figure]
-    latencies = _latencies_ms(runs, tf.constant(dataset.train.inputs(slice(1))))
+    figure = "error_percent" if dataset.schema.is_classification else "rmse"
+    tested = [figure, "balanced_error_percent"] if dataset.schema.is_classification else [figure]
+    latencies = _latencies_ms(runs, dataset.train.inputs(slice(1)))
     ranked = sorted(runs.items(), key=lambda item: ranking(item[1].metrics["validation"]))
     return [
         {
@@ -180,10 +190,13 @@ def _rows(
     ]
 
 
-def _latencies_ms(runs: dict[str, Run], row: tf.Tensor) -> dict[str, float]:
+def _latencies_ms(runs: dict[str, Run], inputs: Any) -> dict[str, float]:
     """The median time of each Keras model for one row, taken in turn so that noise hits all."""
+    import tensorflow as tf
+
+    row = tf.constant(inputs)
     calls = {
-        head: tf.function(partial(behind_columns(own.model), training=False), autograph=False)
+        head: tf.function(partial(load_model(own).model, training=False), autograph=False)
         for head, own in runs.items()
     }
     seconds: dict[str, list[float]] = {head: [] for head in runs}
@@ -201,13 +214,13 @@ def _plot(path: Path, rows: list[dict[str, Any]]) -> None:
     shown = [name for name in _LABELS if name in rows[0] and not name.startswith("validation")]
     figure = Figure(figsize=(12, 1 + 0.4 * len(rows)), layout="constrained")
     heads = [row["head"] for row in rows]
-    colours = ["#9aa5b1" if head in CLASSIC_HEADS else "#1f77b4" for head in heads]
+    colours = ["#1f77b4" if HEADS[head].has_epochs else "#9aa5b1" for head in heads]
     for panel, name in zip(figure.subplots(1, len(shown), sharey=True), shown, strict=True):
         values = [row[name] for row in rows]
         panel.bar_label(panel.barh(heads, values, color=colours), map(_short, values), padding=3)
         panel.set(title=_LABELS[name], xticks=[], xlim=(0, 1.3 * max(values) or 1))
         panel.yaxis.set_inverted(True)
-    with files.whole(path) as draft:
+    with files.atomic_write(path) as draft:
         figure.savefig(draft, dpi=90)
 
 

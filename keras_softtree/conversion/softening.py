@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from keras_softtree.conversion.sklearn_trees import read_trees
+from keras_softtree.defaults import MAX_DEPTH
 from keras_softtree.errors import InputError
 from keras_softtree.layers import SoftTree
-from keras_softtree.trees import MAX_DEPTH
 from keras_softtree.trees.nodes import layout
 
 # A gate's logit changes by about this much over one standard deviation of its feature.

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from keras_softtree.data.dataset import Schema
-from keras_softtree.data.source import Labels, Part
+from keras_softtree.data.schema import Schema
+from keras_softtree.data.source import Labels, Part, as_path
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.errors import InputError, listing
 
@@ -28,7 +28,7 @@ class Arrays:
     is_pictures = False
 
     def __init__(self, arrays: Mapping[str, Any], title: str, labelled: bool) -> None:
-        self._arrays, self._title, self._labelled = arrays, title, labelled
+        self._arrays, self.title, self._labelled = arrays, title, labelled
         self._keys = {key.casefold(): key for key in arrays}
         if len(self._keys) < len(arrays):
             raise InputError(f"{title} has arrays whose names differ only in case.")
@@ -53,7 +53,7 @@ class Arrays:
         count, found, dtype = self._describe(key)
         if found not in (shape, (*shape, 1)):
             raise InputError(
-                f"The rows of {key} in {self._title} have shape {found}, but the model takes "
+                f"The rows of {key} in {self.title} have shape {found}, but the model takes "
                 f"{shape}. Arrays are not resized."
             )
         labels = self._labels(f"y{self.parts[part]}", count) if self._labelled else None
@@ -62,7 +62,7 @@ class Arrays:
 
     def _describe(self, key: str) -> tuple[int, tuple[int, ...], np.dtype]:
         shape, dtype = self._header(key)
-        where = f"{key} in {self._title}"
+        where = f"{key} in {self.title}"
         if dtype.kind not in "buif":
             raise InputError(f"{where} must hold numbers. Its type is {dtype}.")
         if 0 in shape:
@@ -87,31 +87,31 @@ class Arrays:
             finite = np.isfinite(rows).reshape(len(rows), -1).all(axis=1)
             if not finite.all():
                 raise InputError(
-                    f"{key} in {self._title} has NaN or infinite values, first in row "
+                    f"{key} in {self.title} has NaN or infinite values, first in row "
                     f"{start + finite.argmin()}."
                 )
             start += len(rows)
             yield rows
 
     def _labels(self, name: str, count: int) -> Labels:
-        values = self._whole(self._keys[name])
+        values = self._array(self._keys[name])
         if values.ndim == 0 or len(values) != count:
             raise InputError(
-                f"{name} in {self._title} has shape {values.shape}, but there are {count:,} rows."
+                f"{name} in {self.title} has shape {values.shape}, but there are {count:,} rows."
             )
         if "class_names" not in self._keys:
             return Labels(values)
-        return Labels(values, self._whole(self._keys["class_names"]).astype(str).ravel().tolist())
+        return Labels(values, self._array(self._keys["class_names"]).astype(str).ravel().tolist())
 
-    def _whole(self, key: str) -> np.ndarray:
+    def _array(self, key: str) -> np.ndarray:
         return np.asarray(self._arrays[key])
 
     def _header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
-        array = self._whole(key)
+        array = self._array(key)
         return array.shape, array.dtype
 
     def _chunks(self, key: str, size: int) -> Iterator[np.ndarray]:
-        array = self._whole(key)
+        array = self._array(key)
         return (array[start : start + size] for start in range(0, len(array), size))
 
 
@@ -130,7 +130,9 @@ class NpzFile(Arrays):
         except InputError:
             raise
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-            raise InputError(f"{self._path} is not a whole .npz file: {error}") from error
+            raise InputError(
+                f"{self._path} is truncated, or is not an .npz file: {error}"
+            ) from error
 
     @contextmanager
     def _member(self, key: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype]]:
@@ -148,7 +150,7 @@ class NpzFile(Arrays):
                 raise EOFError(f"{key} is shorter than its shape {shape} says")
             yield file, shape, fortran_order, dtype
 
-    def _whole(self, key: str) -> np.ndarray:
+    def _array(self, key: str) -> np.ndarray:
         with self._member(key) as (file, *_):
             file.seek(0)
             return np.lib.format.read_array(file, allow_pickle=False)
@@ -166,7 +168,21 @@ class NpzFile(Arrays):
                 yield np.frombuffer(chunk, dtype).reshape(-1, *shape[1:])
 
 
-def digits(labelled: bool) -> Arrays:
+def open_source(data: Any, labelled: bool) -> Arrays | None:
+    if isinstance(data, Mapping):
+        return Arrays(data, "the arrays", labelled)
+    if is_digits(data):
+        return _digits(labelled)
+    if (path := as_path(data)) and path.is_file() and path.suffix.lower() == ".npz":
+        return NpzFile(path, labelled)
+    return None
+
+
+def is_digits(data: Any) -> bool:
+    return data is None or (isinstance(data, str) and data == "digits" and not Path(data).exists())
+
+
+def _digits(labelled: bool) -> Arrays:
     """scikit-learn's 1,797 8x8 digits, scaled to 0..255, with a fixed fifth kept for testing."""
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
@@ -177,4 +193,4 @@ def digits(labelled: bool) -> Arrays:
         images, bundled.target, test_size=0.2, stratify=bundled.target, random_state=0
     )
     names = ("x_train", "x_test", "y_train", "y_test")
-    return Arrays(dict(zip(names, parts, strict=True)), "the bundled digits", labelled)
+    return Arrays(dict(zip(names, parts, strict=True)), "digits", labelled)

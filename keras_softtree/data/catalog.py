@@ -1,29 +1,44 @@
 """Image classification sets from TensorFlow Datasets, by name."""
 
 import difflib
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-import tensorflow_datasets as tfds
 from PIL import Image
 
 from keras_softtree.data import pictures
-from keras_softtree.data.dataset import Schema
-from keras_softtree.data.source import Labels, Part
+from keras_softtree.data.schema import Schema
+from keras_softtree.data.source import Labels, Part, as_path
 from keras_softtree.data.store import rows_per_chunk
 from keras_softtree.errors import InputError, listing
+from keras_softtree.runtime import grow_gpu_memory
 
 _SIZE_SAMPLE = 500
+_NAME = re.compile(r"[a-zA-Z]\w*(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?", re.ASCII)
+
+
+def open_source(data: Any, labelled: bool) -> "CatalogSet | None":
+    return CatalogSet(data, labelled) if could_be_a_name(data) else None
+
+
+def could_be_a_name(data: Any) -> bool:
+    if not isinstance(data, str) or (path := as_path(data)) is None or path.exists():
+        return False
+    return bool(_NAME.fullmatch(data)) and path.suffix.lower() not in {".npz", *pictures.SUFFIXES}
 
 
 class CatalogSet:
     is_pictures = True
 
     def __init__(self, name: str, labelled: bool) -> None:
-        self._builder, self._labelled = _builder(name), labelled
+        import tensorflow_datasets as tfds
+
+        self.title, self._builder, self._labelled = name, find_builder(name), labelled
+        grow_gpu_memory()
         info = self._builder.info
         self._image_key, self._label_key = _feature_keys(name, info)
         try:
@@ -67,6 +82,8 @@ class CatalogSet:
         return Part(store, Labels(np.concatenate(labels), names) if self._labelled else None)
 
     def _examples(self, part: str) -> Any:
+        import tensorflow_datasets as tfds
+
         config = tfds.ReadConfig(try_autocache=False)
         examples = self._builder.as_dataset(split=part, shuffle_files=False, read_config=config)
         image_key, label_key = self._image_key, self._label_key
@@ -81,7 +98,9 @@ def _fit(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return pictures.fit(Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image), shape)
 
 
-def _builder(name: str) -> Any:
+def find_builder(name: str) -> Any:
+    import tensorflow_datasets as tfds
+
     try:
         return tfds.builder(name, try_gcs=False)
     except tfds.core.DatasetNotFoundError as error:
@@ -94,6 +113,8 @@ def _builder(name: str) -> Any:
 
 
 def _feature_keys(name: str, info: Any) -> tuple[str, str]:
+    import tensorflow_datasets as tfds
+
     features = info.features
     keys = []
     for kind in (tfds.features.Image, tfds.features.ClassLabel):

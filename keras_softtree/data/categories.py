@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_softtree.columns.column import Column
+from keras_softtree.columns import Column
 
 MAX_CATEGORIES = 100
 """For each column. The rest count as one unknown category."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_softtree.columns.column import MISSING_NUMBERS, MISSING_TEXT
+from keras_softtree.columns import MISSING_NUMBERS, MISSING_TEXT
 from keras_softtree.data.table_files import Table
 from keras_softtree.errors import InputError
 

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from keras_softtree.data import layout, pictures
-from keras_softtree.data.dataset import Schema
-from keras_softtree.data.source import Labels, Part
+from keras_softtree.data.schema import Schema
+from keras_softtree.data.source import Labels, Part, as_path
 from keras_softtree.data.store import rows_per_chunk
 from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import note
@@ -21,7 +22,7 @@ class ImageFiles:
     is_pictures = True
 
     def __init__(self, root: Path) -> None:
-        self.parts = {"train": root}
+        self.title, self.parts = str(root), {"train": root}
 
     def natural_shape(self) -> tuple[int, ...]:
         files, _ = self._list("train")
@@ -59,13 +60,23 @@ class ClassFolders(ImageFiles):
     """One folder for each class."""
 
     def __init__(self, root: Path) -> None:
-        self.parts = layout.find_splits(root)
+        self.title, self.parts = str(root), layout.find_splits(root)
         self._listed: dict[str, tuple[list[str], Labels]] = {}
 
     def _list(self, part: str) -> tuple[list[str], Labels | None]:
         if part not in self._listed:
             self._listed[part] = _list_classes(self.parts[part])
         return self._listed[part]
+
+
+def open_source(data: Any, labelled: bool) -> ImageFiles | None:
+    if (path := as_path(data)) and path.is_dir():
+        return ClassFolders(path) if labelled else ImageFiles(path)
+    return (
+        ImageFiles(path)
+        if path and path.is_file() and layout.is_image(path) and not labelled
+        else None
+    )
 
 
 def _list_classes(root: Path) -> tuple[list[str], Labels]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from keras_softtree.data.dataset import Schema
+from keras_softtree.data.schema import Schema
 from keras_softtree.data.source import Labels
 from keras_softtree.errors import InputError, listing
 
@@ -38,7 +38,7 @@ def are_numbered(labels: Labels) -> bool:
 
 def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     """Targets as `Split` holds them."""
-    if schema.class_names is None:
+    if not schema.is_classification:
         targets = regression_targets(labels, where)
         if targets.shape[1] != schema.outputs:
             raise InputError(
@@ -48,7 +48,7 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
         return targets
     values = _class_values(labels, where)
     present, inverse = np.unique(values, return_inverse=True)
-    classes = schema.class_names
+    classes = schema.class_names or ()
     indexed = _is_indexed(labels, values)
     if indexed and tuple(labels.names or ()) == classes:
         return values.astype(np.int32)
@@ -57,9 +57,11 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     if labels.numbered and values.dtype.kind == "i":
         numbers = _numbers_by_position(labels, present.tolist(), numbers, schema, where)
     if unknown := [name for name, number in zip(names, numbers, strict=True) if number is None]:
+        unnamed = classes == tuple(map(str, range(len(classes)))) and not unknown[0].isdecimal()
+        hint = " Name those of a plain Keras model with `class_names`." if unnamed else ""
         raise InputError(
             f"There are labels outside the classes in {where}: {listing(unknown)}. "
-            f"The classes are: {listing(classes)}."
+            f"The classes are: {listing(classes)}.{hint}"
         )
     return np.array(numbers, np.int32)[inverse]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from keras_softtree.data.dataset import Schema
+from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
 
@@ -103,10 +103,10 @@ def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
     height, width, channels = shape
     if image.mode[0] in "IF":  # Pillow's own conversion would clip at 255.
         values = np.asarray(image, np.float64)
-        white = 1 if image.mode == "F" else 65535
-        if not (values.min() >= 0 and values.max() <= white):
-            raise ValueError(f"its pixels are not all between 0 and {white}")
-        image = Image.fromarray(np.rint(values * 255 / white).astype(np.uint8))
+        top = 1 if image.mode == "F" else 65535
+        if not (values.min() >= 0 and values.max() <= top):
+            raise ValueError(f"its pixels are not all between 0 and {top}")
+        image = Image.fromarray(np.rint(values * 255 / top).astype(np.uint8))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
@@ -115,7 +115,7 @@ def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def store_pictures(chunks: Iterable[np.ndarray], count: int, schema: Schema) -> RowStore:
-    shape, white = schema.input_shape, schema.white or 255
-    if white == 255:
+    shape, top = schema.input_shape, schema.pixel_max or 255
+    if top == 255:
         return RowStore(chunks, count, shape, np.uint8)
-    return RowStore((chunk * (white / 255) for chunk in chunks), count, shape, np.float32)
+    return RowStore((chunk * (top / 255) for chunk in chunks), count, shape, np.float32)

@@ -37,20 +37,22 @@ def measure(store: RowStore) -> PixelScale:
     return PixelScale(low, high, max(-store.low, store.high))
 
 
-def is_on_another_scale(store: RowStore, trained: PixelScale | None, white: float | None) -> bool:
+def is_on_another_scale(
+    store: RowStore, trained: PixelScale | None, pixel_max: float | None
+) -> bool:
     """Whether these rows plainly differ from the training pixels. What is unknown is None."""
-    if trained is None and white is None:
+    if trained is None and pixel_max is None:
         return False
     given, many, images = measure(store), store.count >= _MANY_ROWS, len(store.shape) == 3
     low, high, peak = trained or (0, 0, 0)
-    peak = max(peak, white or 0)
-    dark_bytes = store.dtype == np.uint8 and white == 255 and not many
+    peak = max(peak, pixel_max or 0)
+    dark_bytes = store.dtype == np.uint8 and pixel_max == 255 and not many
 
-    if given.high > peak * (2 if white else 8):
+    if given.high > peak * (2 if pixel_max else 8):
         return True  # Such as 0 to 255 for 0 to 1, or 16 bits for 8.
     if 0 < given.peak < max(-low, high) / (8 if many else 64) and not dark_bytes:
         return True  # The reverse.
-    if white == 255 and not dark_bytes and 0 < given.peak <= (8 if store.low < 0 else 1):
+    if pixel_max == 255 and not dark_bytes and 0 < given.peak <= (8 if store.low < 0 else 1):
         return True  # From 0 to 1, or standardised.
     if images and low >= 0:
         return given.low < -peak / 3  # Centred, where training was not.

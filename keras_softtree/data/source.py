@@ -1,12 +1,30 @@
 """What the loader needs from each kind of DATA."""
 
+import os
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from keras_softtree.data.dataset import Schema
+from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+
+
+def as_path(data: Any) -> Path | None:
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) and data != "" else None
+
+
+def is_table(data: Any) -> bool:
+    """Whether DATA is a DataFrame or a table's file. This does not import pandas."""
+    if (path := as_path(data)) is None:
+        return hasattr(data, "iloc")
+    name = path.name.lower()
+    suffix_fits = name.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
+    return (suffix_fits or name.endswith(PARQUET_SUFFIXES)) and not path.is_dir()
 
 
 class Labels(NamedTuple):
@@ -25,6 +43,10 @@ class Part(NamedTuple):
 
 
 class Source(Protocol):
+    """A kind of DATA. Its module has `open_source(data, labelled)`, which is None for others."""
+
+    title: str
+
     @property
     def parts(self) -> Collection[str]:
         """Some of "train", "validation" and "test". Data with no splits is all "train"."""

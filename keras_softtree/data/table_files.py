@@ -4,7 +4,6 @@ import csv
 import difflib
 import gzip
 import itertools
-import os
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -17,14 +16,13 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
+from keras_softtree.data.source import PARQUET_SUFFIXES
 from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import note
 
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 2000
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-_PARQUET_SUFFIXES = (".parquet", ".pq")
 _ROWS_ABOVE_HEADER = 30
 _SAMPLE_CHARACTERS = 50_000
 _CHUNK_CELLS = 500_000
@@ -60,14 +58,6 @@ class Table:
         return found
 
 
-def is_table(data: Any) -> bool:
-    if not isinstance(data, str | os.PathLike):
-        return isinstance(data, pd.DataFrame)
-    name = Path(data).name.lower()
-    suffix_fits = name.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
-    return (suffix_fits or name.endswith(_PARQUET_SUFFIXES)) and not Path(data).is_dir()
-
-
 def open_table(data: Any, expected: Collection[str]) -> Table:
     """Read a table. In a text file, the header is the row with the most `expected` names."""
     if isinstance(data, pd.DataFrame):
@@ -76,7 +66,7 @@ def open_table(data: Any, expected: Collection[str]) -> Table:
     if not path.is_file():
         raise InputError(f"There is no file or folder '{data}'.")
     try:
-        is_parquet = path.name.lower().endswith(_PARQUET_SUFFIXES)
+        is_parquet = path.name.lower().endswith(PARQUET_SUFFIXES)
         return _named(_read_parquet(path) if is_parquet else _read_text(path, expected))
     except UnicodeError as error:
         raise InputError(f"{path} is not in UTF-8. Save it as 'CSV UTF-8'.") from error

@@ -8,8 +8,9 @@ import numpy as np
 
 from keras_softtree.columns import Column
 from keras_softtree.data.cells import Cells
-from keras_softtree.data.dataset import Dataset, Schema, Split
+from keras_softtree.data.dataset import Dataset, Split
 from keras_softtree.data.labels import encode, find_classes
+from keras_softtree.data.schema import Schema
 from keras_softtree.data.source import Labels
 from keras_softtree.data.store import RowStore
 from keras_softtree.data.table_files import open_table
@@ -32,7 +33,7 @@ def load_table(
     table = open_table(data, [*([target] if target else []), *categorical, *ignore])
     if target is None:
         raise InputError(
-            f"Name the column to predict with --target. Those of {table.title} are: "
+            f"Name the column to predict with `target`. Those of {table.title} are: "
             f"{listing(table.cells.columns, 30)}."
         )
     (target,), cells = table.find([target], "target column"), Cells(table)
@@ -47,7 +48,7 @@ def load_table(
     if regression is None:
         regression = target not in categorical and _is_quantity(cells, target)
         task = "regression" if regression else "classification"
-        note(f"Inferred {task} from the values of '{target}'. --task overrides that.")
+        note(f"Inferred {task} from the values of '{target}'. Set the task to override that.")
     labels, rows = _labels(cells, target, regression)
     where = f"column '{target}' of {table.title}"
     classes = None if regression else find_classes(labels, where)
@@ -64,9 +65,9 @@ def load_table_rows(data: Any, schema: Schema, labelled: bool) -> Split:
     if not labelled:
         return Split(store, np.arange(store.count), np.empty((store.count, 0)))
     if schema.target is None:
-        raise InputError("This model does not know its target column. Use a run folder.")
+        raise InputError("This model does not know its target column. Name it with `target`.")
     (target,) = cells.table.find([schema.target], "target column")
-    labels, rows = _labels(cells, target, schema.class_names is None)
+    labels, rows = _labels(cells, target, not schema.is_classification)
     return Split(store, rows, encode(labels, schema, f"column '{target}' of {cells.table.title}"))
 
 
@@ -78,7 +79,7 @@ def read_columns(
     for index, name in enumerate(names):
         if name not in categorical and cells.holds_numbers(name):
             columns.append(Column(name))
-            codes[:, index] = cells.numbers(name, ", or name it in --categorical or --ignore")
+            codes[:, index] = cells.numbers(name, ", or name it in `categorical` or `ignore`")
         else:
             numbers, texts = cells.categories(name)
             columns.append(Column(name, tuple(texts)))
@@ -112,7 +113,7 @@ def _is_quantity(cells: Cells, name: str) -> bool:
     """Numbers are classes if there are two, or a few whole ones that count from -1, 0 or 1."""
     if not cells.holds_numbers(name):
         return False
-    values = cells.numbers(name, ", or use --task classification")
+    values = cells.numbers(name, ", or use `task='classification'`")
     present = np.unique(values[~np.isnan(values)])
     if len(present) <= 2:
         return False

@@ -13,24 +13,23 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from keras_softtree.columns import with_columns
 from keras_softtree.data import Dataset, Schema, Split, tables
 from keras_softtree.data.cells import Cells
 from keras_softtree.data.store import RowStore
 from keras_softtree.data.table_files import open_table
 from keras_softtree.errors import InputError
+from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.progress import bars_only
-from keras_softtree.scoring.runtime import require_tensorflow, without_tf32
-from keras_softtree.training import Settings, choose_devices
-from keras_softtree.training.checkpoint import Position
-from keras_softtree.training.train import fit, prepare
+from keras_softtree.runtime import require_tensorflow, without_tf32
+from keras_softtree.training import Settings
+from keras_softtree.training.preparing import prepare
 
 _PREDICTED_ROWS = 1024
 _ROW_MULTIPLE = 64
 
 
 class Estimator(BaseEstimator):
-    """What all four share. Their parameters are fields of `Settings`, but for `random_state`.
+    """What all four share. Their parameters are fields of `Settings`, except `random_state`.
 
     Attributes:
         model_: The Keras model, which saves and exports like any other. It takes a dictionary of
@@ -63,9 +62,10 @@ class Estimator(BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         settings = Settings(head=self._head, seed=seed, replicas=1, **chosen)
         with bars_only(), _generators_kept():
-            job = prepare(Dataset("X", schema, rows, None, None), settings, choose_devices(1))
-            self._coded_model = fit(job, position := Position())
-        self._columns, self.history_ = job.data.schema.columns, position.history
+            trainer = prepare(Dataset("X", schema, rows, None, None), settings)
+            result = trainer.train()
+        self._coded_model, self.history_ = result.model, result.history
+        self._columns = trainer.job.data.schema.columns
         return self
 
     @property

@@ -13,10 +13,11 @@ from keras_softtree.data import load_inputs
 from keras_softtree.data.loading import check_scale
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
-from keras_softtree.explain.subject import Subject
-from keras_softtree.export.endpoint import ModelOrRun
-from keras_softtree.scoring.runtime import without_tf32
+from keras_softtree.explain.tree_model import TreeModel
+from keras_softtree.opening import ModelSource, load_model
+from keras_softtree.runtime import without_tf32
 from keras_softtree.trees.shape import path_to
+from keras_softtree.trees.splits import LinearSplits
 
 _INTEGRATION_STEPS = 32
 
@@ -65,7 +66,7 @@ class Decision:
 
 
 def explain_input(
-    model: ModelOrRun,
+    model: ModelSource,
     row: np.ndarray | Mapping[str, Any] | pd.Series,
     *,
     baseline: np.ndarray | float = 0.0,
@@ -78,57 +79,57 @@ def explain_input(
     is each column's exact part of the logit, measured from the mean training row.
 
     Args:
-        model: A run folder or a Keras model.
+        model: A run folder, a `.keras` file or a Keras model.
         row: One input, with no batch axis, or a table's cells by column.
         baseline: The input that stands for "nothing": black by default, or say the mean image.
         class_names: For a Keras model, the names of its classes.
     """
-    subject = Subject(model, class_names)
+    source = TreeModel(load_model(model, class_names))
     if isinstance(row, Mapping | pd.Series):
-        row = load_inputs(pd.DataFrame([dict(row)]), subject.schema).inputs()[0]
-    row = _checked(subject, np.asarray(row, np.float32))
-    if subject.schema.columns is None:
-        check_scale(RowStore.of(row[None]), subject.schema, "the row")
-    return decide(subject, row, baseline)
+        row = load_inputs(pd.DataFrame([dict(row)]), source.schema).inputs()[0]
+    row = _checked(source, np.asarray(row, np.float32))
+    if not source.schema.is_table:
+        check_scale(RowStore.of(row[None]), source.schema, "the row")
+    return decide(source, row, baseline)
 
 
 @without_tf32()
-def decide(subject: Subject, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
-    tree, shape, schema = subject.tree, subject.shape, subject.schema
-    features = subject.features(row[None])
+def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
+    tree, shape, schema = source.tree, source.shape, source.schema
+    features = source.features(row[None])
     leaf = int(tree.leaf_index(features)[0])
     path = path_to(shape.leaf_nodes[leaf])
     gates = [shape.position[node] for node in path[:-1]]
     went_left = np.array(path[1:]) % 2 == 1
     towards_taken = np.where(went_left, 1, -1)
 
-    if subject.is_classic:
-        left, reach = went_left.astype(float), (np.arange(shape.num_leaves) == leaf).astype(float)
-        pushes = np.zeros((len(gates), features.shape[1]))
-        pushes[range(len(gates)), [subject.classic_splits[n][0] for n in path[:-1]]] = towards_taken
+    reach, splits = np.asarray(tree.leaf_probabilities(features))[0], source.splits
+    if isinstance(splits, LinearSplits):
+        kernel = splits.kernel[:, gates]
+        logits = (features[0] @ kernel + splits.bias[gates]) * towards_taken
+        taken, pushes = np.exp(-np.logaddexp(0, -logits)), kernel.T * features
     else:
-        left = np.asarray(tree.gates(features), np.float32)[0, gates]
-        reach = np.asarray(tree.leaf_probabilities(features))[0]
-        pushes = np.asarray(tree.gates.weights_for(False)[0]).T[gates] * features
+        taken, pushes = np.ones(len(gates)), np.zeros((len(gates), features.shape[1]))
+        pushes[range(len(gates)), splits.feature[gates]] = towards_taken
     evidence: list[np.ndarray]
-    if subject.terms:  # Features are centred, so these pushes are from the mean row.
-        columns = [term.column for term in subject.terms]
+    if source.terms:  # Features are centred, so these pushes are from the mean row.
+        columns = [term.column for term in source.terms]
         evidence = [np.bincount(columns, push, row.size).reshape(row.shape) for push in pushes]
-    elif subject.is_classic:
-        evidence = [np.zeros(row.shape)] * len(gates)  # No gradient passes through it.
+    elif isinstance(splits, LinearSplits):
+        evidence = _integrated_gradients(source, row, baseline, kernel)
     else:
-        evidence = _integrated_gradients(subject, row, baseline, gates)
+        evidence = [np.zeros(row.shape)] * len(gates)  # No gradient passes through a threshold.
     steps = [
         Step(
             node,
             bool(went_left[i]),
-            float(left[i] if went_left[i] else 1 - left[i]),
+            float(taken[i]),
             evidence[i] * towards_taken[i],
         )
         for i, node in enumerate(path[:-1])
     ]
 
-    outputs = subject.predictor(row[None]).outputs[0]
+    outputs = source.predictor(row[None]).outputs[0]
     other = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
     names = schema.class_names
     prediction = names[outputs.argmax()] if names else values_text(outputs)
@@ -136,25 +137,25 @@ def decide(subject: Subject, row: np.ndarray, baseline: np.ndarray | float) -> D
     return Decision(row, outputs, prediction, steps, leaf, *chances, schema.columns)
 
 
-def _checked(subject: Subject, row: np.ndarray) -> np.ndarray:
-    shape = subject.schema.input_shape
+def _checked(source: TreeModel, row: np.ndarray) -> np.ndarray:
+    shape = source.schema.input_shape
     if np.squeeze(row).shape != tuple(size for size in shape if size != 1):
         raise InputError(f"The model takes rows of shape {shape}. Received: {row.shape}.")
-    if (subject.refuses_nan or not subject.terms) and not np.isfinite(row).all():
+    if (source.loaded.refuses_nan or not source.terms) and not np.isfinite(row).all():
         raise InputError("The row has NaN or infinite values.")
     return row.reshape(shape)
 
 
 def _integrated_gradients(
-    subject: Subject, row: np.ndarray, baseline: np.ndarray | float, gates: list[int]
+    source: TreeModel, row: np.ndarray, baseline: np.ndarray | float, kernel: np.ndarray
 ) -> list[np.ndarray]:
     change = (row - baseline).astype(np.float32)
     fractions = (np.arange(_INTEGRATION_STEPS, dtype=np.float32) + 0.5) / _INTEGRATION_STEPS
     line = tf.constant(row - np.multiply.outer(1 - fractions, change))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(line)
-        logits = subject.tree.gates(subject.call(line).inputs, logits=True)
-        on_path = [logits[:, gate] for gate in gates]
+        features = tf.cast(source.call(line).inputs, tf.float32)
+        on_path = tf.unstack(features @ kernel.astype(np.float32), axis=1)
     gradients = [tape.gradient(logit, line, unconnected_gradients="zero") for logit in on_path]
     return [np.mean(gradient, axis=0) * change for gradient in gradients]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from keras_softtree.data import Split, load_split
+from keras_softtree.data import Schema, Split, load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.explain.importance import shuffled_columns
 from keras_softtree.explain.rules import Rule, gate_rules
-from keras_softtree.explain.subject import Subject
-from keras_softtree.export.endpoint import ModelOrRun
+from keras_softtree.explain.tree_model import TreeModel
+from keras_softtree.opening import ModelSource, load_model
+from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import score
-from keras_softtree.scoring.runtime import without_tf32
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.shape import path_to
 from keras_softtree.trees.statistics import NodeStatistics, node_statistics, rows_by_node
@@ -30,7 +30,7 @@ _RULE_VALUES = 20_000_000
 class TreeDescription:
     """Every row sent down its likelier branches. Dictionaries are by node number."""
 
-    subject: Subject
+    source: TreeModel
     split: Split
     figures: dict[str, Any]
     """As from `softtree evaluate`."""
@@ -49,7 +49,7 @@ class TreeDescription:
 
     @property
     def shape(self) -> TreeShape:
-        return self.subject.shape
+        return self.source.shape
 
     def children(self, node: int) -> list[int]:
         """Those that rows reach."""
@@ -61,69 +61,75 @@ class TreeDescription:
 
     def top_classes(self, node: int, count: int) -> list[tuple[int, str, float]]:
         """The number, name and share of the node's commonest classes. Empty for regression."""
-        names, shares = self.subject.schema.class_names, self.nodes[node].value
+        names, shares = self.source.schema.class_names, self.nodes[node].value
         order = np.argsort(-shares, kind="stable")[:count]
         return [(int(k), names[k], float(shares[k])) for k in order if shares[k]] if names else []
 
 
 @without_tf32()
 def describe_tree(
-    model: ModelOrRun,
+    model: ModelSource,
     data: Data,
     *,
     class_names: Sequence[str] | None = None,
     white: float | None = None,
+    target: str | None = None,
 ) -> TreeDescription:
     """Send DATA's test split, or all of DATA if it has none, through a model's last tree.
 
     Args:
-        model: A run folder or a Keras model.
+        model: A run folder, a `.keras` file or a Keras model.
         data: As for `train`, for example `{"x": images, "y": labels}`.
         class_names: For a Keras model, the names of its classes.
         white: For a Keras model, the value of a white pixel. Image files need it.
+        target: For a Keras model that takes a table, the column that it predicts.
     """
-    subject = Subject(model, class_names, white)
+    return describe(TreeModel(load_model(model, class_names, white, target)), data)
+
+
+@without_tf32()
+def describe(source: TreeModel, data: Data) -> TreeDescription:
     split, shape, names = (
-        load_split(data, subject.schema),
-        subject.shape,
-        subject.schema.class_names,
+        load_split(data, source.schema),
+        source.shape,
+        source.schema.class_names,
     )
     drawn_node = np.array([path_to(node)[: DRAWN_DEPTH + 1][-1] for node in shape.leaf_nodes])
 
-    leaves, badness = [], []
+    leaves, errors = [], []
     input_sums: dict[int, Any] = defaultdict(float)
     feature_sums: dict[int, Any] = defaultdict(float)
     for inputs, targets in split.batches():
-        answers, features = subject.predictor(inputs), subject.features(inputs)
+        answers, features = source.predictor(inputs), source.features(inputs)
         assert answers.leaf is not None
         leaves.append(answers.leaf)
-        badness.append(_badness(answers.outputs, targets))
+        errors.append(_wrongness(answers.outputs, targets, source.schema))
         ends = drawn_node[answers.leaf]
         for node in np.unique(ends).tolist():
             input_sums[node] += inputs[ends == node].sum(axis=0, dtype=np.float64)
             feature_sums[node] += features[ends == node].sum(axis=0, dtype=np.float64)
-    leaf, wrongness = np.concatenate(leaves), np.concatenate(badness)
+    leaf, wrongness = np.concatenate(leaves), np.concatenate(errors)
     nodes = node_statistics(shape, leaf, split.targets, len(names) if names else None)
     return TreeDescription(
-        subject,
+        source,
         split,
-        score(subject.predictor, split),
+        score(source.predictor, split),
         nodes,
         _node_means(input_sums, nodes),
-        _examples(subject, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
+        _examples(source, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
         np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
-        _rules(subject, split) if subject.terms else {},
-        shuffled_columns(subject.predictor, split) if subject.schema.columns else {},
+        _rules(source, split) if source.terms else {},
+        shuffled_columns(source.predictor, split) if source.schema.is_table else {},
     )
 
 
-def _rules(subject: Subject, split: Split) -> dict[int, Rule]:
-    features = subject.features(split.sample(_RULE_VALUES // len(subject.terms)).inputs())
-    return gate_rules(subject, features, np.asarray(subject.tree.leaf_index(features)))
+def _rules(source: TreeModel, split: Split) -> dict[int, Rule]:
+    features = source.features(split.sample(_RULE_VALUES // len(source.terms)).inputs())
+    return gate_rules(source, features, np.asarray(source.tree.leaf_index(features)))
 
 
-def _badness(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    if targets.ndim == 2:
+def _wrongness(outputs: np.ndarray, targets: np.ndarray, schema: Schema) -> np.ndarray:
+    if not schema.is_classification:
         return np.abs(outputs - targets).mean(axis=1)
     return outputs.max(axis=1) * (outputs.argmax(axis=1) != targets)
 
@@ -137,7 +143,7 @@ def _node_means(sums: dict[int, Any], nodes: dict[int, NodeStatistics]) -> dict[
 
 
 def _examples(
-    subject: Subject,
+    source: TreeModel,
     split: Split,
     leaf: np.ndarray,
     ends: np.ndarray,
@@ -145,18 +151,18 @@ def _examples(
 ) -> dict[int, np.ndarray]:
     # The mean of a mixed node lies between its classes, where the odd rows are. So rows are
     # ranked by how many share their leaf and class, and then by the distance to that leaf's mean.
-    features = (row for inputs, _ in split.batches() for row in subject.features(inputs))
+    features = (row for inputs, _ in split.batches() for row in source.features(inputs))
     distance = np.array(
         [np.square(row - centres[end]).sum() for row, end in zip(features, ends, strict=True)]
     )
-    labels = split.targets if split.targets.ndim == 1 else np.zeros(len(split), int)
+    labels = split.targets if source.schema.is_classification else np.zeros(len(split), int)
     _, group, sizes = np.unique(
         np.c_[ends, labels], axis=0, return_inverse=True, return_counts=True
     )
     company = sizes[group.ravel()]
     return {
         node: _in_proportion(rows[np.lexsort((distance[rows], -company[rows]))], labels)
-        for node, rows in rows_by_node(subject.shape, leaf).items()
+        for node, rows in rows_by_node(source.shape, leaf).items()
         if node in centres
     }
 

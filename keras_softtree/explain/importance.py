@@ -1,4 +1,4 @@
-"""How much a model leans on each column of a table."""
+"""How much a model relies on each column of a table."""
 
 import math
 from dataclasses import replace
@@ -9,24 +9,28 @@ from keras_softtree.data import Split, load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
-from keras_softtree.export.endpoint import Endpoint, ModelOrRun, open_keras
-from keras_softtree.scoring import KerasPredictor, headline, running_score
+from keras_softtree.opening import ModelSource, load_model
+from keras_softtree.scoring import headline, running_score
+from keras_softtree.scoring.keras_predictor import KerasPredictor
 
 _ROWS = 2000
 
 
-def feature_importance(model: ModelOrRun, data: Data) -> dict[str, float]:
+def feature_importance(
+    model: ModelSource, data: Data, *, target: str | None = None
+) -> dict[str, float]:
     """By how much the error rises when each column is shuffled, the largest first.
 
     That is Breiman's permutation importance, in points of error or in the units of the RMSE, on
     up to 2,000 rows of a table. It works for every head. Columns that say the same thing cover
-    for each other, so each may score low.
+    for each other, so each may score low. A plain Keras model needs its `target` column.
     """
-    endpoint = Endpoint(open_keras(model, None, None))
-    if endpoint.schema is None or endpoint.schema.columns is None:
+    loaded = load_model(model, target=target)
+    if loaded.schema is None or not loaded.schema.is_table:
         raise InputError("Feature importance needs a model that was trained on a table.")
-    predictor = KerasPredictor(endpoint.model, endpoint.schema)
-    return shuffled_columns(predictor, load_split(data, endpoint.schema))
+    return shuffled_columns(
+        KerasPredictor(loaded.model, loaded.schema), load_split(data, loaded.schema)
+    )
 
 
 def shuffled_columns(predictor: KerasPredictor, split: Split) -> dict[str, float]:

@@ -34,7 +34,7 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
         max_depth = next(d for d in depths if max(_columns(tree, root, d).values()) < _MOST_COLUMNS)
     columns = _columns(tree, root, min(check_integer("max_depth", max_depth, 0), DRAWN_DEPTH))
     rule_lines = max(len(_rule_lines(tree, node)) for node in columns)
-    row_inches = (2.1 if tree.subject.has_images else 1.15) + 0.13 * rule_lines
+    row_inches = (2.1 if tree.source.has_images else 1.15) + 0.13 * rule_lines
     width = (max(columns.values()) + 1) * _COLUMN_INCHES
     height = (max(map(level_of, columns)) - level_of(root) + 1) * row_inches
     figure = Figure(figsize=(width, height))
@@ -54,9 +54,9 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
                 [parent_y + row_inches - 0.6 - 0.13 * rule_lines, y - 0.15, y - 0.15, y],
             )
             axes.plot(*line, color="#9aa5b1", linewidth=0.6 + 6 * tree.nodes[node].share, zorder=0)
-        if tree.subject.has_images:
+        if tree.source.has_images:
             _draw_pictures(axes, tree, node, x, y)
-        _draw_label(axes, tree, node, x, y + (1.0 if tree.subject.has_images else 0.05))
+        _draw_label(axes, tree, node, x, y + (1.0 if tree.source.has_images else 0.05))
     axes.set(xlim=(0, width), ylim=(height, 0), aspect="auto")
     return figure
 
@@ -104,7 +104,7 @@ def _columns(tree: TreeDescription, root: int, max_depth: int) -> dict[int, floa
 
 
 def _draw_pictures(axes: Any, tree: TreeDescription, node: int, x: float, y: float) -> None:
-    store, weights = tree.split.store, tree.subject.gate_weights
+    store, weights = tree.split.store, tree.source.gate_weights
     large = [images.picture(tree.means[node], store.low, store.high)]
     if weights is not None and tree.nodes[node].gain is not None:
         large.append(images.heat(weights[tree.shape.position[node]]))

@@ -12,19 +12,19 @@ import keras
 import numpy as np
 
 from keras_softtree import files
-from keras_softtree.columns import with_columns
 from keras_softtree.data import Schema, Split, load_split
+from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.data.loading import Data, load_validation
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError, check_number
-from keras_softtree.explain.subject import Subject
-from keras_softtree.export.endpoint import ModelOrRun
-from keras_softtree.layers import SoftTree
+from keras_softtree.explain.tree_model import TreeModel
+from keras_softtree.layers import TreeLayer
+from keras_softtree.layers.column_codes import with_columns
+from keras_softtree.opening import ModelSource, find_model, load_model
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import Answers, KerasPredictor, running_score, score
-from keras_softtree.scoring.runtime import without_tf32
-from keras_softtree.training import Settings, recipes
-from keras_softtree.trees.pruning import keep_leaves
+from keras_softtree.runtime import without_tf32
+from keras_softtree.scoring import Answers, running_score, score
+from keras_softtree.scoring.keras_predictor import KerasPredictor
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -47,7 +47,7 @@ class Pruned:
 
 @without_tf32()
 def prune(
-    model: ModelOrRun,
+    model: ModelSource,
     data: Data,
     *,
     tolerance: float = DEFAULT_TOLERANCE,
@@ -60,7 +60,7 @@ def prune(
     chance, on validation rows. The test split is only scored.
 
     Args:
-        model: A run folder, or a functional or Sequential model that ends in a tree.
+        model: A run, a `.keras` file, or a functional or Sequential model that ends in a tree.
         data: As for `train`. Without a validation split, a run is checked on the rows that it held
             out in training, and a Keras model on a fifth of the training split.
         tolerance: The most that the error may rise, under either routing: in points or, for
@@ -69,25 +69,21 @@ def prune(
         white: As for `describe_tree`.
     """
     check_number("tolerance", tolerance, 0)
-    subject = Subject(model, class_names, white)
-    tree, schema = subject.tree, subject.schema
-    if subject.is_classic:
-        raise InputError(
-            "Pruning is for soft trees. Grow a smaller CART with --depth, --min-leaf-rows or "
-            "--stop-purity."
-        )
-    if not isinstance(subject.model, keras.Sequential | keras.Function) or (
-        subject.model.layers[-1] is not tree
+    source = TreeModel(load_model(model, class_names, white))
+    tree, schema = source.tree, source.schema
+    tree.with_leaves(range(source.shape.num_leaves))  # Refuses a kind that cannot be pruned.
+    if not isinstance(source.model, keras.Sequential | keras.Function) or (
+        source.model.layers[-1] is not tree
     ):
         raise InputError(
             "Pruning needs a functional or Sequential model whose last layer is a tree."
         )
-    smaller = _smallest_good_tree(subject, *_rows(model, data, schema), tolerance)
+    smaller = _smallest_good_tree(source, *_rows(model, data, schema), tolerance)
     shared = keras.models.clone_model(
-        subject.model, clone_function=lambda layer: smaller if layer is tree else layer
+        source.model, clone_function=lambda layer: smaller if layer is tree else layer
     )
     pruned, test = copy.deepcopy(shared), load_split(data, schema)
-    figures = [_figures(model, schema, test) for model in (subject.model, pruned)]
+    figures = [_figures(model, source, test) for model in (source.model, pruned)]
     return Pruned(with_columns(pruned, schema.columns), *figures)
 
 
@@ -113,59 +109,46 @@ def prune_run(
     return pruned
 
 
-def with_leaves(tree: SoftTree, leaves: list[int]) -> SoftTree:
-    """A new tree with only these leaves, and the gates that choose between them."""
-    leaves = sorted(leaves)
-    shape, gates = keep_leaves(tree.shape, leaves)
-    config = {**tree.get_config(), "depth": shape.depth, "leaf_nodes": shape.leaf_nodes}
-    smaller = SoftTree.from_config(config)
-    smaller.build((None, tree.gates.kernel.shape[0]))
-    smaller.gates.set_weights([weight[..., gates] for weight in tree.gates.get_weights()])
-    smaller.leaves.set_weights([weight[leaves] for weight in tree.leaves.get_weights()])
-    return smaller
-
-
-def _rows(model: ModelOrRun, data: Data, schema: Schema) -> tuple[Split, Split]:
+def _rows(model: ModelSource, data: Data, schema: Schema) -> tuple[Split, Split]:
     """The rows that rank the leaves, and other rows to check the result on."""
     rows = load_split(data, schema, prefer="train")
     if (held := load_validation(data, schema)) is None:
-        settings = {} if isinstance(model, keras.Model) else Run(model).settings
+        settings = found.settings if isinstance(found := find_model(model), Run) else {}
         share = settings.get("validation_fraction") or _HELD_OUT_SHARE
-        count = recipes.validation_rows(Settings(validation_fraction=share), len(rows))
-        rows, held = rows.hold_out(count, settings.get("seed", 0))
+        rows, held = rows.hold_out(held_out_rows(share, len(rows)), settings.get("seed", 0))
     if not held:
         raise InputError("Pruning needs more rows, so that some can check the result.")
     return rows.sample(_CHOOSING_ROWS), held.sample(_CHOOSING_ROWS)
 
 
-def _smallest_good_tree(subject: Subject, rows: Split, held: Split, tolerance: float) -> SoftTree:
+def _smallest_good_tree(source: TreeModel, rows: Split, held: Split, tolerance: float) -> TreeLayer:
     """Cut as many of the least used leaves as can go, by bisection. Then try others singly."""
-    tree, width = subject.tree, subject.tree.gates.kernel.shape[0]
-    chunks = (subject.features(x) for split in (rows, held) for x, _ in split.batches())
+    tree, width = source.tree, source.width
+    chunks = (source.features(x) for split in (rows, held) for x, _ in split.batches())
     count, targets = len(rows) + len(held), np.concatenate([rows.targets, held.targets])
     seen = Split(RowStore(chunks, count, (width,), np.float32), np.arange(count), targets)
-    schema = Schema((width,), None, subject.schema.class_names, subject.schema.outputs)
+    schema = Schema((width,), None, source.schema.class_names, source.schema.outputs)
 
-    counts, mass = np.zeros((2, tree.shape.num_leaves))
+    counts, mass = np.zeros((2, source.shape.num_leaves))
     for features, _ in seen.subset(np.arange(len(rows))).batches():
         counts += np.bincount(tree.leaf_index(features), minlength=len(counts))
         mass += np.sum(tree.leaf_probabilities(features), axis=0)
     least_used = np.lexsort((mass, counts)).tolist()
 
-    def measure(layer: SoftTree) -> tuple[dict[str, Any], np.ndarray]:
+    def measure(layer: TreeLayer) -> tuple[dict[str, Any], np.ndarray]:
         batches: list[Answers] = []
-        predictor = KerasPredictor(layer, schema, "soft")
+        predictor = KerasPredictor(layer, schema, "soft", source.loaded.link)
         figures = running_score(predictor, seen, on_batch=batches.append)
         both: list[Any] = [[answers.mixture, answers.one_path] for answers in batches]
         outputs = np.concatenate(both, axis=1)
-        return figures, _row_errors(outputs[:, len(rows) :], held.targets)
+        return figures, _row_errors(outputs[:, len(rows) :], held)
 
     before, held_before = measure(tree)
 
     def good_enough(leaves: list[int]) -> bool:
-        after, held_after = measure(with_leaves(tree, leaves))
+        after, held_after = measure(tree.with_leaves(leaves))
         return _holds_up(before, after, tolerance) and _holds_up_beyond_chance(
-            held_before, held_after, tolerance, "rmse" in before
+            held_before, held_after, tolerance, not schema.is_classification
         )
 
     cuts = range(1, len(least_used) - 1)
@@ -176,7 +159,7 @@ def _smallest_good_tree(subject: Subject, rows: Split, held: Split, tolerance: f
         rest = [other for other in kept if other != leaf]
         if len(rest) >= 2 and good_enough(rest):
             kept = rest
-    return with_leaves(tree, kept)
+    return tree.with_leaves(kept)
 
 
 def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> bool:
@@ -187,13 +170,14 @@ def _holds_up(before: dict[str, Any], after: dict[str, Any], tolerance: float) -
     return pure and all(after[name] <= before[name] + tolerance for name in errors)
 
 
-def _row_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _row_errors(outputs: np.ndarray, split: Split) -> np.ndarray:
     """`(kinds, rows)` errors, from the `(routings, rows, outputs)` answers.
 
     Few rows cross from right to wrong, so a smooth error counts too: the share that the wrong
     classes have once the probabilities are sharpened. It moves most for rows near a boundary.
     """
-    if targets.ndim == 2:
+    targets = split.targets
+    if not split.has_classes:
         return np.square(outputs.astype(np.float64) - targets).mean(axis=2)
     sharp = outputs.astype(np.float64) ** _SHARPENING
     smooth = 1 - sharp[:, np.arange(len(targets)), targets] / sharp.sum(axis=2)
@@ -215,7 +199,7 @@ def _holds_up_beyond_chance(
     return bool(np.all(np.maximum(rises.mean(axis=1), 0) + margin <= allowed))
 
 
-def _figures(model: keras.Model, schema: Schema, test: Split) -> dict[str, Any]:
-    shape = model.layers[-1].shape
+def _figures(model: keras.Model, source: TreeModel, test: Split) -> dict[str, Any]:
+    shape = model.layers[-1].splits().shape
     size = {"leaves": shape.num_leaves, "depth": shape.depth, "weights": model.count_params()}
-    return {**size, **score(KerasPredictor(model, schema), test)}
+    return {**size, **score(KerasPredictor(model, source.schema, link=source.loaded.link), test)}

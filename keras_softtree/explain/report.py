@@ -47,7 +47,7 @@ def write_report(
     """Write the tree, its figures and its most confident mistakes as one HTML page."""
     check_report_path(Path(out))
     levels = np.bincount([level_of(node) for node in tree.nodes]).cumsum()
-    names = tree.subject.schema.class_names
+    names = tree.source.schema.class_names
     few = names and len(names) <= len(_COLOURS)
     _write_page(
         Path(out),
@@ -59,8 +59,8 @@ def write_report(
         root=_node(tree, 0),
         open_levels=int((levels <= _OPEN_NODES).sum()) - 1,
         drawn_depth=DRAWN_DEPTH,
-        has_images=tree.subject.has_images,
-        has_weights=tree.subject.gate_weights is not None,
+        has_images=tree.source.has_images,
+        has_weights=tree.source.gate_weights is not None,
         mistakes=[_mistake(tree, row) for row in tree.mistakes[:MISTAKES]],
     )
 
@@ -94,12 +94,12 @@ def _write_page(
         importance_title=text.importance_title(classifies),
         **tree,
     )
-    with files.whole(out) as draft:
+    with files.atomic_write(out) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _node(tree: TreeDescription, node: int) -> dict[str, Any]:
-    statistics, weights = tree.nodes[node], tree.subject.gate_weights
+    statistics, weights = tree.nodes[node], tree.source.gate_weights
     is_gate = statistics.gain is not None
     children = tree.children(node) if level_of(node) < DRAWN_DEPTH else []
     rows = tree.examples[node]
@@ -142,7 +142,7 @@ def _tint(tree: TreeDescription, node: int) -> float:
 
 
 def _mistake(tree: TreeDescription, row: int) -> dict[str, Any]:
-    decision = decide(tree.subject, tree.split.inputs([row])[0], tree.means[0])
+    decision = decide(tree.source, tree.split.inputs([row])[0], tree.means[0])
 
     def leaf(index: int, probability: float) -> dict[str, Any]:
         node = tree.shape.leaf_nodes[index]
@@ -171,17 +171,17 @@ def _mistake(tree: TreeDescription, row: int) -> dict[str, Any]:
 
 
 def _truth(tree: TreeDescription, row: int) -> str:
-    names, target = tree.subject.schema.class_names, tree.split.targets[row]
+    names, target = tree.source.schema.class_names, tree.split.targets[row]
     return names[target] if names else values_text(target)
 
 
 def _signed(tree: TreeDescription, values: np.ndarray) -> str:
-    return _uri(images.heat(values)) if tree.subject.has_images else text.strongest_inputs(values)
+    return _uri(images.heat(values)) if tree.source.has_images else text.strongest_inputs(values)
 
 
 def _input_uri(tree: TreeDescription, row: np.ndarray) -> str | None:
     store = tree.split.store
-    return _uri(images.picture(row, store.low, store.high)) if tree.subject.has_images else None
+    return _uri(images.picture(row, store.low, store.high)) if tree.source.has_images else None
 
 
 def _uri(pixels: np.ndarray) -> str:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_softtree.explain.subject import Subject
-from keras_softtree.layers import ClassicTrees
+from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.layers.table_features import Feature
+from keras_softtree.trees.splits import ThresholdSplits
 from keras_softtree.trees.statistics import rows_by_node
 
 _MOST_TERMS = 5
@@ -25,39 +25,38 @@ class Rule(NamedTuple):
         return f"left if {self.condition}{rough}"
 
 
-def gate_rules(subject: Subject, features: np.ndarray, leaf: np.ndarray) -> dict[int, Rule]:
-    """The rule of each gate that parts these rows, by node number."""
-    rows, tree = rows_by_node(subject.shape, leaf), subject.tree
-    gates = [node for node in subject.shape.gate_nodes if node in rows]
-    if isinstance(tree, ClassicTrees):
-        splits, has_gaps = subject.classic_splits, np.isnan(features).any(axis=0)
-        return {node: _classic_rule(subject, *splits[node], has_gaps) for node in gates}
-    kernel, bias = (np.asarray(weight, np.float64) for weight in tree.gates.weights_for(False))
+def gate_rules(source: TreeModel, features: np.ndarray, leaf: np.ndarray) -> dict[int, Rule]:
+    """The rule of each gate that these rows reach, by node number."""
+    rows, splits = rows_by_node(source.shape, leaf), source.splits
+    gates = {node: place for place, node in enumerate(source.shape.gate_nodes) if node in rows}
+    if isinstance(splits, ThresholdSplits):
+        has_gaps = np.isnan(features).any(axis=0)
+        return {node: _threshold_rule(source, splits, at, has_gaps) for node, at in gates.items()}
+    kernel, bias = (np.asarray(weight, np.float64) for weight in (splits.kernel, splits.bias))
     return {
-        node: _soft_rule(subject, features[rows[node]], kernel[:, place], bias[place])
-        for node in gates
+        node: _soft_rule(source, features[rows[node]], kernel[:, place], bias[place])
+        for node, place in gates.items()
         if 2 * node + 1 in rows and 2 * node + 2 in rows
-        for place in [subject.shape.position[node]]
     }
 
 
-def _classic_rule(
-    subject: Subject, index: int, threshold: float, missing_left: bool, has_gaps: np.ndarray
+def _threshold_rule(
+    source: TreeModel, splits: ThresholdSplits, gate: int, has_gaps: np.ndarray
 ) -> Rule:
-    feature = subject.terms[index]
+    index, threshold = splits.feature[gate], splits.threshold[gate]
+    feature = source.terms[index]
     if feature.kind != "raw":
-        return Rule(_flag(subject, feature, holds=False))
-    name = subject.input_name(feature.column)
+        return Rule(_flag(source, feature, holds=False))
+    name = source.input_name(feature.column)
     if threshold == np.inf:
         return Rule(f"{name} is not missing")
-    sign = "≤" if subject.tree.ties_left else "<"
-    gaps = " or is missing" if missing_left and has_gaps[index] else ""
-    return Rule(f"{name} {sign} {threshold:.7g}{gaps}")
+    gaps = " or is missing" if splits.missing_left[gate] and has_gaps[index] else ""
+    return Rule(f"{name} {'≤' if splits.ties_left else '<'} {threshold:.7g}{gaps}")
 
 
-def _soft_rule(subject: Subject, features: np.ndarray, weights: np.ndarray, bias: float) -> Rule:
+def _soft_rule(source: TreeModel, features: np.ndarray, weights: np.ndarray, bias: float) -> Rule:
     """A gate weighs every column. Keep the fewest terms that nearly always give its answer."""
-    terms, features = subject.terms, features.astype(np.float64)
+    terms, features = source.terms, features.astype(np.float64)
     logits = features @ weights + bias
     scale, centre = np.array([(term.scale, term.centre) for term in terms]).T
     values, slopes = features * scale + centre, weights / scale
@@ -73,8 +72,8 @@ def _soft_rule(subject: Subject, features: np.ndarray, weights: np.ndarray, bias
         goes_left = sums >= limit if first > 0 else sums <= limit
         agreement = float(np.mean(goes_left == (logits >= 0)))
         if count == 1 and terms[kept[0]].kind != "number" and 0 < limit < 1:
-            return Rule(_flag(subject, terms[kept[0]], holds=first > 0), agreement)
-        names = [_term(subject, terms[index]) for index in kept]
+            return Rule(_flag(source, terms[kept[0]], holds=first > 0), agreement)
+        names = [_term(source, terms[index]) for index in kept]
         rest = "".join(
             f" {'+' if factor > 0 else '-'} {abs(factor):g} * {name}"
             for factor, name in zip(factors[1:], names[1:], strict=True)
@@ -93,14 +92,14 @@ def _rounded(value: float, spread: float) -> float:
     return round(float(value), 2 - int(np.floor(np.log10(spread or 1))))
 
 
-def _term(subject: Subject, feature: Feature) -> str:
+def _term(source: TreeModel, feature: Feature) -> str:
     if feature.kind == "number":
-        return subject.input_name(feature.column)
-    return f"[{_flag(subject, feature, holds=True)}]"
+        return source.input_name(feature.column)
+    return f"[{_flag(source, feature, holds=True)}]"
 
 
-def _flag(subject: Subject, feature: Feature, holds: bool) -> str:
-    assert subject.schema.columns is not None
-    column = subject.schema.columns[feature.column]
+def _flag(source: TreeModel, feature: Feature, holds: bool) -> str:
+    assert source.schema.columns is not None
+    column = source.schema.columns[feature.column]
     value = "missing" if feature.kind == "missing" else (column.categories or ())[int(feature.low)]
     return f"{column.name} is {'' if holds else 'not '}{value}"

@@ -28,7 +28,7 @@ def export_text(tree: TreeDescription, *, max_depth: int | None = None) -> str:
                 child, below, "└─ " if child == children[-1] else "├─ ", f"{side_of(child)}, "
             )
 
-    importance = importance_text(tree.importance, bool(tree.subject.schema.class_names))
+    importance = importance_text(tree.importance, tree.source.schema.is_classification)
     return "\n".join([*lines(0, "", "", ""), *(["", importance] if tree.importance else [])])
 
 
@@ -60,7 +60,7 @@ def contents(tree: TreeDescription, node: int, count: int = 3, separator: str = 
 
 def purity(tree: TreeDescription, node: int, separator: str = ", ") -> str:
     statistics = tree.nodes[node]
-    if tree.subject.schema.class_names:
+    if tree.source.schema.is_classification:
         words = [f"entropy {statistics.impurity:.3f} bits", f"gain {statistics.gain or 0:.3f}"]
     else:
         words = [f"variance {statistics.impurity:.4g}", f"reduction {statistics.gain or 0:.4g}"]

@@ -1,21 +1,33 @@
-"""The layers. They use `keras.ops` only, so they run on TensorFlow, JAX and PyTorch."""
+"""The layers. They use `keras.ops`, so they run on TensorFlow, JAX and PyTorch.
 
+Every class that a `.keras` file can hold is imported here, which registers it.
+"""
+
+from keras_softtree.layers import column_codes  # noqa: F401
 from keras_softtree.layers.classic_trees import ClassicTrees
 from keras_softtree.layers.constant_leaf import ConstantLeaf
+from keras_softtree.layers.finding import set_routing
 from keras_softtree.layers.gate import DropConnectGate
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.mixing import mix_leaves
+from keras_softtree.layers.readable.annealing import AnnealTemperature
+from keras_softtree.layers.readable.wrapper import Readable
 from keras_softtree.layers.soft_forest import SoftForest
 from keras_softtree.layers.soft_tree import SoftTree
 from keras_softtree.layers.table_features import TableFeatures
+from keras_softtree.layers.tree_layer import TreeLayer
 
 __all__ = [
+    "AnnealTemperature",
     "ClassicTrees",
     "ConstantLeaf",
     "DropConnectGate",
     "LinearLeaf",
+    "Readable",
     "SoftForest",
     "SoftTree",
     "TableFeatures",
+    "TreeLayer",
     "mix_leaves",
+    "set_routing",
 ]

@@ -1,35 +1,35 @@
 """Trees that scikit-learn or XGBoost grew, as a layer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn, final
 
 import keras
 import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError, check_choice, listing
-from keras_softtree.layers.observing import TreeCall, report
 from keras_softtree.layers.tensors import (
     Shape,
     Tensor,
-    as_rows,
     feature_count,
     is_present,
     is_sparse,
-    with_leading_axes,
 )
+from keras_softtree.layers.tree_layer import Mixture, TreeLayer
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.nodes import Nodes, layout
+from keras_softtree.trees.splits import ThresholdSplits
 
 LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes", "sorted")
 
 
+@final
 @keras.saving.register_keras_serializable(package="keras_softtree")
-class ClassicTrees(keras.Layer):
-    """`link(offset + sum of the leaves reached)`. `from_sklearn` and `from_xgboost` make one.
+class ClassicTrees(TreeLayer):
+    """A decision tree, random forest or boosted model, made by `from_sklearn` or `from_xgboost`.
 
-    Maps `(batch, ..., features)`, with NaN for missing values, to `(batch, ..., outputs)` in
-    float32. It has nothing to train. Its weights are node arrays, so they grow with the nodes.
+    It computes `link(offset + the sum of the leaves reached)`. It maps `(batch, ..., features)`,
+    with NaN for missing values, to `(batch, ..., outputs)` in float32. It has nothing to train.
 
     Args:
         sizes: The counts of `features`, `trees`, `nodes`, distinct leaf `values`, their `width`,
@@ -43,6 +43,9 @@ class ClassicTrees(keras.Layer):
             matrix leaves out are to XGBoost.
     """
 
+    routings, output_dtype = ("hard",), "float32"
+    quantizations = ()  # They would move the thresholds.
+
     def __init__(
         self,
         sizes: dict[str, int],
@@ -52,12 +55,12 @@ class ClassicTrees(keras.Layer):
         zero_is_missing: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})
+        super().__init__("hard", **{**kwargs, "dtype": "float32"})
         self.sizes, self.ties_left = dict(sizes), ties_left
         self.link = check_choice("link", link, LINKS)
         self.feature_names = None if feature_names is None else list(map(str, feature_names))
         self.zero_is_missing = zero_is_missing
-        self.supports_masking = True
+        self.values_per_row = sizes["trees"] * sizes["width"]
         # TensorFlow keeps int32 variables on the CPU, where XLA on a GPU cannot read them.
         self.supports_jit = keras.backend.backend() != "tensorflow"
 
@@ -73,8 +76,8 @@ class ClassicTrees(keras.Layer):
         self.value_row = table("value_row", "int32", nodes)
         self.values = table("values", "float32", sizes["values"], sizes["width"])
         self.offset = table("offset", "float32", sizes["sums"])
-        self.is_one_tree = sizes["trees"] == 1 and sizes["depth"] > 0
-        if self.is_one_tree:
+        self.is_single_tree = sizes["trees"] == 1 and sizes["depth"] > 0
+        if self.is_single_tree:
             self.leaf_number = table("leaf_number", "int32", nodes)
 
     @classmethod
@@ -121,8 +124,8 @@ class ClassicTrees(keras.Layer):
         for weight, values in zip(layer.weights, arrays, strict=False):
             weight.assign(values.astype(weight.dtype))
         layer.build((None, features))
-        if layer.is_one_tree:
-            shape, places = layer.layout()
+        if layer.is_single_tree:
+            shape, places = layer._layout()
             numbers = np.zeros(count, np.int32)
             numbers[[places[node] for node in shape.leaf_nodes]] = np.arange(shape.num_leaves)
             layer.leaf_number.assign(numbers)
@@ -156,33 +159,52 @@ class ClassicTrees(keras.Layer):
             inputs = inputs[self.feature_names]
         return np.asarray(inputs, np.float32)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        inputs = ops.convert_to_tensor(inputs, sparse=False)
-        leaves = ops.take(self.values, ops.take(self.value_row, self._walk(inputs)), axis=0)
-        rounds = self.sizes["trees"] * self.sizes["width"] // self.sizes["sums"]
-        sums = ops.sum(ops.reshape(leaves, (-1, rounds, self.sizes["sums"])), axis=1) + self.offset
-        if self.link == "two_classes":
-            outputs = ops.sigmoid(ops.concatenate([-sums, sums], axis=1))
-        elif self.link == "sorted":
-            outputs = -ops.top_k(-sums, self.sizes["sums"])[0]
-        else:
-            outputs = sums if self.link == "identity" else getattr(ops, self.link)(sums)
-        outputs = with_leading_axes(outputs, inputs)
-        if self.is_one_tree:
-            report(TreeCall(self, inputs, outputs, one_path=True))
-        return outputs
+    def mix(self, rows: Tensor, training: bool, hard: bool) -> Mixture:
+        leaves = ops.take(self.values, ops.take(self.value_row, self._walk(rows)), axis=0)
+        sums = self.sizes["sums"]
+        by_round = ops.reshape(leaves, (-1, self.values_per_row // sums, sums))
+        return Mixture(ops.sum(by_round, axis=1) + self.offset)
 
-    def layout(self) -> tuple[TreeShape, dict[int, int]]:
+    def activate(self, values: Tensor) -> Tensor:
+        if self.link == "two_classes":
+            return ops.sigmoid(ops.concatenate([-values, values], axis=-1))
+        if self.link == "sorted":
+            return -ops.top_k(-values, self.sizes["sums"])[0]
+        return values if self.link == "identity" else getattr(ops, self.link)(values)
+
+    def view(self, name: str, rows: Tensor) -> Tensor:
+        leaf = ops.take(self.leaf_number, self._walk(rows)[:, 0])
+        return leaf if name == "leaf_index" else ops.one_hot(leaf, self.sizes["nodes"] // 2 + 1)
+
+    def view_specs(self) -> dict[str, tuple[Shape, str]]:
+        if not self.is_single_tree:
+            return {}
+        leaves = self.sizes["nodes"] // 2 + 1
+        return {"leaf_index": ((), "int32"), "leaf_probabilities": ((leaves,), "float32")}
+
+    def splits(self) -> ThresholdSplits:
+        shape, places = self._layout()
+        gates = [places[node] for node in shape.gate_nodes]
+        missing, left, _ = ops.convert_to_numpy(self.branches).reshape(-1, 3)[gates].T
+        feature, threshold = (
+            ops.convert_to_numpy(w)[gates] for w in (self.feature, self.threshold)
+        )
+        return ThresholdSplits(
+            shape, feature, threshold, missing == left, self.ties_left, self.feature_names
+        )
+
+    def with_leaves(self, leaves: Sequence[int]) -> NoReturn:
+        raise InputError(
+            "Pruning is for soft trees. To get a smaller CART, train it with a lower depth, more "
+            "rows in each leaf, or a lower stopping purity."
+        )
+
+    def _layout(self) -> tuple[TreeShape, dict[int, int]]:
         """A single tree's shape, and the place in the arrays of each of its node numbers."""
         return layout(ops.convert_to_numpy(self.branches).reshape(-1, 3)[:, 1:])
 
-    def leaf_index(self, inputs: Tensor) -> Tensor:
-        """`(batch, ...)`: the leaf that a single tree leads to, counted from 0 at the left."""
-        return with_leading_axes(ops.take(self.leaf_number, self._walk(inputs)[:, 0]), inputs)
-
-    def _walk(self, inputs: Tensor) -> Tensor:
+    def _walk(self, rows: Tensor) -> Tensor:
         """`(rows, trees)`: the place of the leaf that each row reaches in each tree."""
-        rows = as_rows(ops.cast(inputs, "float32"))
         present = is_present(rows)
         if self.zero_is_missing:
             present = ops.logical_and(present, ops.not_equal(rows, 0))

@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_softtree.layers.initializers import LEAF_STREAM, own_stream
 from keras_softtree.layers.leaf import Leaf
-from keras_softtree.layers.tensors import Shape, Tensor, feature_count
+from keras_softtree.layers.tensors import Shape, Tensor, as_dense, feature_count
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -51,6 +51,7 @@ class ConstantLeaf(Leaf):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
+        inputs = as_dense(inputs, self.compute_dtype)
         return ops.broadcast_to(self.kernel, (*ops.shape(inputs)[:-1], *self.kernel.shape))
 
     def pick(self, rows: Tensor, leaf: Tensor) -> Tensor:

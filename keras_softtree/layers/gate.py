@@ -5,11 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_softtree.defaults import DROP_MODES
 from keras_softtree.errors import check_choice, check_integer, check_number
 from keras_softtree.layers.initializers import GATE_STREAM, own_stream, scaled
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count
-
-DROP_MODES = ("dropconnect", "dropout")
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")

@@ -7,7 +7,14 @@ from keras import ops
 
 from keras_softtree.layers.initializers import LEAF_STREAM, own_stream, per_leaf, scaled
 from keras_softtree.layers.leaf import Leaf
-from keras_softtree.layers.tensors import Shape, Tensor, as_rows, feature_count, with_leading_axes
+from keras_softtree.layers.tensors import (
+    Shape,
+    Tensor,
+    as_dense,
+    as_rows,
+    feature_count,
+    with_leading_axes,
+)
 
 # Up to this many, computing every leaf is faster than gathering one for each row.
 DENSE_LEAVES = 16
@@ -70,6 +77,7 @@ class LinearLeaf(Leaf):
         return self.bias if self.use_bias else None
 
     def call(self, inputs: Tensor) -> Tensor:
+        inputs = as_dense(inputs, self.compute_dtype)
         kernel = ops.reshape(self.kernel, (self.num_leaves * self.units, -1))
         outputs = ops.matmul(as_rows(inputs), ops.transpose(kernel))
         if self.use_bias:

@@ -3,8 +3,6 @@
 from keras_softtree.errors import InputError
 from keras_softtree.trees import TreeShape
 
-DEFAULT_LIMIT_GB = 4.0
-
 _BYTES = 4
 _WEIGHT_COPIES = 4  # The weights, their gradients and Adam's two moments.
 _ACTIVATION_COPIES = 6  # Forward values, the terms of the loss, and their gradients.

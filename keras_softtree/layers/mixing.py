@@ -1,10 +1,16 @@
-"""Soft routing: from gate probabilities to a mixture of leaves."""
+"""Mixing the leaves by their probabilities, in either layout of `routing.py`."""
+
+from typing import Any
 
 from keras import ops
 
 from keras_softtree.errors import InputError
+from keras_softtree.layers.routing import path_probabilities
 from keras_softtree.layers.tensors import Tensor, as_rows, full_precision, with_leading_axes
 from keras_softtree.trees import TreeShape
+
+# Up to this many outputs, multiplying and summing beats one matrix product for each tree.
+_FEW_OUTPUTS = 2
 
 
 def mix_leaves(gates: Tensor, leaves: Tensor) -> Tensor:
@@ -32,27 +38,6 @@ def mix_leaves(gates: Tensor, leaves: Tensor) -> Tensor:
     return with_leading_axes(weighted_sum(probabilities, as_rows(leaves, 2)), gates)
 
 
-def path_probabilities(left: Tensor, right: Tensor, shape: TreeShape) -> Tensor:
-    """`(batch, leaves)` from the `(batch, gates)` probabilities of each turn.
-
-    Products, not sums of logarithms: TFLite's log-sigmoid overflows, and quantises far worse.
-    """
-    if not shape.is_complete:
-        turns = ops.concatenate([left, right, ops.ones_like(left[:, :1])], axis=1)
-        reached = ops.take(turns, shape.turns[0], axis=1)
-        for level_turns in shape.turns[1:]:
-            reached = reached * ops.take(turns, level_turns, axis=1)
-        return reached
-    reached = ops.concatenate([left[:, :1], right[:, :1]], axis=1)
-    for level in range(1, shape.depth):
-        width = 2**level
-        gates = slice(width - 1, 2 * width - 1)
-        # `stack` would do, but TFLite's CPU delegate does not take it.
-        halves = [ops.reshape(reached * turn[:, gates], (-1, width, 1)) for turn in (left, right)]
-        reached = ops.reshape(ops.concatenate(halves, axis=2), (-1, 2 * width))
-    return reached
-
-
 def weighted_sum(probabilities: Tensor, leaves: Tensor) -> Tensor:
     """`(batch, outputs)` from `(batch, leaves)` and `(batch, leaves, outputs)`."""
     return ops.sum(ops.multiply(ops.expand_dims(probabilities, 2), full_precision(leaves)), axis=1)
@@ -65,3 +50,34 @@ def centred(kernel: Tensor) -> tuple[Tensor, Tensor]:
     """
     mean = ops.mean(kernel, axis=0)
     return kernel - mean, mean
+
+
+def linear_leaves(rows: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    """`(leaves, outputs, batch)`, in full precision."""
+    leaves, outputs, features = kernel.shape
+    products = ops.matmul(ops.reshape(kernel, (-1, features)), ops.transpose(rows))
+    products = ops.reshape(products, (leaves, outputs, -1))
+    return full_precision(products if bias is None else products + ops.expand_dims(bias, 2))
+
+
+def mix_constants(reached: Tensor, kernel: Tensor) -> Tensor:
+    """`(outputs, batch)` from `(leaves, batch)` and `(leaves, outputs)`."""
+
+    # Padding makes a real copy of the small side, so that XLA never transposes the large one.
+    @ops.custom_gradient
+    def forward(reached: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
+        def backward(*arguments: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
+            upstream = arguments[0] if upstream is None else upstream
+            by_row = ops.pad(ops.transpose(upstream), ((0, 0), (0, 1)))
+            return ops.matmul(kernel, upstream), ops.matmul(reached, by_row)[:, :-1]
+
+        return ops.matmul(ops.pad(ops.transpose(kernel), ((0, 1), (0, 0))), reached)[:-1], backward
+
+    return forward(reached, ops.copy(kernel))  # TensorFlow takes no variable here.
+
+
+def mix_constants_by_tree(reached: Tensor, kernel: Tensor) -> Tensor:
+    """`(trees, outputs, batch)` from `(leaves, trees, batch)` and `(leaves, trees, outputs)`."""
+    if kernel.shape[-1] <= _FEW_OUTPUTS:
+        return ops.sum(ops.expand_dims(reached, 2) * ops.expand_dims(kernel, 3), axis=0)
+    return ops.matmul(ops.transpose(kernel, (1, 2, 0)), ops.transpose(reached, (1, 0, 2)))

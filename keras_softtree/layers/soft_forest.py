@@ -1,28 +1,29 @@
 """Many soft trees in one computation."""
 
 import math
+from collections.abc import Sequence
 from random import getrandbits
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn, final
 
 import keras
 import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError, check_integer, check_number
-from keras_softtree.layers import by_node
-from keras_softtree.layers.mixing import centred
-from keras_softtree.layers.observing import Mixture
-from keras_softtree.layers.soft_tree import SoftTree
+from keras_softtree.layers import mixing, routing
+from keras_softtree.layers.gated_trees import GatedTrees
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count, full_precision
+from keras_softtree.layers.tree_layer import Mixture
 
 # Large enough that rows which differ a little fall into unrelated bags.
 _BAG_KEY_SCALE = 1000
 
 
+@final
 @keras.saving.register_keras_serializable(package="keras_softtree")
-class SoftForest(SoftTree):
-    """The mean of many soft trees, then a softmax if it classifies.
+class SoftForest(GatedTrees):
+    """The mean of many soft trees, then the activation.
 
     All trees share one `gates` and one `leaves` layer, in which unit `node * num_trees + tree` is
     that tree's. `leaf_probabilities`, `decision_path` and `leaf_index` have an axis of trees after
@@ -35,14 +36,14 @@ class SoftForest(SoftTree):
         row_fraction: The share of the training rows that each tree learns from. A row's values
             decide its trees, so they are the same in every epoch unless a layer before changes
             them. At inference, all trees answer.
-        kwargs: The arguments of `SoftTree`, but for `leaf_nodes`.
+        kwargs: The arguments of `SoftTree`, except `leaf_nodes` and `exact_routing`.
 
     >>> forest = SoftForest(num_trees=8, depth=3, num_classes=2, feature_fraction=0.5)
     >>> keras.Sequential([keras.Input((4,)), forest]).output_shape
     (None, 2)
     """
 
-    is_one_tree = False
+    is_single_tree = False
 
     def __init__(
         self,
@@ -98,16 +99,16 @@ class SoftForest(SoftTree):
         drawn = ops.cast(ops.cos(angle) > math.cos(math.pi * self.row_fraction), "float32")
         return drawn + (1 - ops.max(drawn, axis=1, keepdims=True))  # A row in no bag is in all.
 
-    def _default_leaf_initializer(self) -> Any:
-        return None  # The other trees make up for one that cannot part two classes.
+    def default_leaf_initializer(self) -> Any:
+        return None  # The other trees make up for one that cannot separate two classes.
 
-    def _mixture(self, rows: Tensor, training: bool | None) -> Mixture:
+    def mix_rows(self, rows: Tensor, training: bool, hard: bool) -> Mixture:
         leaves, trees, outputs = self.shape.num_leaves, self.num_trees, self.leaves.units
-        reached = self._reach(rows, training, hard=self.routing == "hard" and not training)
+        reached = self._reach_by_node(rows, training, hard)
         mean = None
         if self.linear_leaves:
             kernel = self._masked("leaves", self.leaves.kernel)
-            values = by_node.linear_leaves(rows, kernel, self.leaves.bias_or_none)
+            values = mixing.linear_leaves(rows, kernel, self.leaves.bias_or_none)
             by_tree = ops.reshape(values, (leaves, trees, outputs, -1))
             members = ops.sum(ops.expand_dims(reached, 2) * by_tree, axis=0)
             values = ops.transpose(values, (2, 0, 1))
@@ -115,9 +116,9 @@ class SoftForest(SoftTree):
             kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
             values = ops.expand_dims(kernel, 0)
             if not training and not self.num_classes:
-                kernel, mean = centred(kernel)
+                kernel, mean = mixing.centred(kernel)
             by_tree = ops.reshape(kernel, (leaves, trees, outputs))
-            members = by_node.mix_constants_by_tree(reached, by_tree)
+            members = mixing.mix_constants_by_tree(reached, by_tree)
         if not training:
             value = ops.transpose(ops.mean(members, axis=0))
             return Mixture(value if mean is None else value + mean)
@@ -131,30 +132,30 @@ class SoftForest(SoftTree):
             (shares, ops.transpose(members, (2, 0, 1))),
         )
 
-    def _probabilities(self, rows: Tensor, training: bool | None) -> Tensor:
-        return ops.transpose(self._reach(rows, training, hard=False), (2, 1, 0))
+    def reach(self, rows: Tensor, training: bool) -> Tensor:
+        return ops.transpose(self._reach_by_node(rows, training, hard=False), (2, 1, 0))
 
-    def _leaf(self, rows: Tensor) -> Tensor:
+    def walk(self, rows: Tensor) -> Tensor:
         numbers = np.arange(self.shape.num_leaves, dtype="float32")[:, None, None]
-        chosen = ops.cast(self._reach(rows, False, hard=True), "float32")
+        chosen = ops.cast(self._reach_by_node(rows, False, hard=True), "float32")
         return ops.cast(ops.transpose(ops.sum(ops.multiply(chosen, numbers), axis=0)), "int32")
 
-    def _reach(self, rows: Tensor, training: bool | None, hard: bool) -> Tensor:
+    def _reach_by_node(self, rows: Tensor, training: bool, hard: bool) -> Tensor:
         """`(leaves, trees, batch)`."""
         kernel, bias = self.gates.weights_for(training)
-        logits = by_node.gate_logits(rows, self._masked("gates", kernel), bias)
+        logits = routing.gate_logits(rows, self._masked("gates", kernel), bias)
         logits = ops.reshape(logits, (self.shape.num_gates, -1))
         if training:
-            reached = by_node.trainable_reach(logits)
+            reached = routing.trainable_reach(logits)
         else:
             left = ops.cast(logits >= 0, logits.dtype) if hard else ops.sigmoid(logits)
-            reached = by_node.reach(left)
+            reached = routing.reach(left)
         return ops.reshape(reached, (self.shape.num_leaves, self.num_trees, -1))
 
     def _masked(self, part: str, kernel: Tensor) -> Tensor:
         if self.feature_fraction == 1:
             return kernel
-        subsets = ops.convert_to_tensor(self.feature_subsets)
+        subsets = ops.cast(self.feature_subsets, kernel.dtype)
         return ops.multiply(kernel, self._laid_out(part, subsets, ops))
 
     def _laid_out(self, part: str, by_tree: Tensor, arrays: ModuleType) -> Tensor:
@@ -164,8 +165,11 @@ class SoftForest(SoftTree):
         by_leaf = arrays.tile(arrays.transpose(by_tree), (self.shape.num_leaves, 1))
         return arrays.expand_dims(by_leaf, 1)
 
-    def _view_axes(self) -> list[int]:
-        return [self.num_trees]
+    def splits(self) -> NoReturn:
+        raise InputError("A forest cannot be read node by node.")
+
+    def with_leaves(self, leaves: Sequence[int]) -> NoReturn:
+        raise InputError("A forest cannot be pruned.")
 
     def get_config(self) -> dict[str, Any]:
         return {

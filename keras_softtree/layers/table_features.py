@@ -15,7 +15,7 @@ class Feature(NamedTuple):
 
     | `kind` | The value |
     |---|---|
-    | `"number"` | The cell, or `fill` if it is missing, held between `low` and `high` |
+    | `"number"` | The cell, or `fill` if it is missing, clipped to between `low` and `high` |
     | `"category"` | 1 if the cell's code is `low`, else 0 |
     | `"missing"` | 1 if the cell is missing, else 0 |
     | `"raw"` | The cell, which stays NaN if it is missing |
@@ -38,6 +38,8 @@ class TableFeatures(keras.Layer):
     >>> ops.convert_to_numpy(layer(np.array([[20], [np.nan]]))).tolist()
     [[4.5, 0.0], [1.5, 1.0]]
     """
+
+    quantizations = ("dynamic",)  # Each column has its own scale, which the others would lose.
 
     def __init__(self, features: Sequence[Sequence[Any]], **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})

@@ -12,7 +12,7 @@ Shape: TypeAlias = tuple[int | None, ...]
 
 
 def feature_count(layer: keras.Layer, input_shape: Shape) -> int:
-    """Return the size of the last axis, and hold the layer's later inputs to it."""
+    """Return the size of the last axis, and require it of the layer's later inputs."""
     if len(input_shape) < 2 or not input_shape[-1]:
         raise InputError(
             f"{type(layer).__name__} takes inputs of shape (batch, ..., features) with a known "
@@ -20,6 +20,19 @@ def feature_count(layer: keras.Layer, input_shape: Shape) -> int:
         )
     layer.input_spec = keras.InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
     return input_shape[-1]
+
+
+def as_dense(inputs: Any, dtype: str) -> Tensor:
+    """Inputs as a dense tensor of `dtype`. A sparse batch is expanded, and a ragged one refused."""
+    if hasattr(inputs, "row_splits"):
+        raise InputError("Like Dense, a tree takes no ragged tensors. Pad them, and use a mask.")
+    if hasattr(inputs, "toarray"):
+        inputs = inputs.toarray()
+    elif is_sparse(inputs):  # Expanding it in a graph loses the number of features.
+        shape = [-1 if size is None else size for size in inputs.shape]
+        inputs = ops.convert_to_tensor(inputs, sparse=False)
+        inputs = ops.reshape(inputs, shape) if shape.count(-1) < 2 else inputs
+    return ops.cast(inputs, dtype)
 
 
 def as_rows(tensor: Tensor, inner_axes: int = 1) -> Tensor:
@@ -44,10 +57,9 @@ def full_precision(tensor: Tensor) -> Tensor:
 
 
 def is_present(values: Tensor) -> Tensor:
-    """Where float32 values are not NaN. `isnan` is no TFLite builtin, but NaN fails comparisons."""
-    # One comparison will not do. TFLite makes a bound of -inf finite, and XLA folds `abs(x) >= 0`.
-    # The two overlap because TFLite's converter fails on a comparison that it knows to be false.
-    return ops.logical_or(values >= -1, values <= 1)
+    """Where values are not NaN. `isnan` is not a TFLite builtin."""
+    # XLA simplifies comparisons with constants, such as `x >= -1 or x <= 1`, to true on a GPU.
+    return ops.equal(values, values)
 
 
 def keep_nan(outputs: Tensor, inputs: Tensor) -> Tensor:

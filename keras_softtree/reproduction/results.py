@@ -16,7 +16,9 @@ UNRUN = "unrun"
 
 def run_folder(folder: Path, cell: Cell, settings: Settings) -> Path:
     """Runs that were trained differently are kept apart, and never averaged."""
-    training = settings.recipe + (f"_{settings.epochs}-epochs" if settings.epochs else "")
+    training = (settings.recipe or "default") + (
+        f"_{settings.epochs}-epochs" if settings.epochs else ""
+    )
     training += "_mixed-precision" if settings.mixed_precision else ""
     return folder / RUNS / training / cell.name / f"seed{settings.seed}"
 
@@ -35,7 +37,7 @@ def write(folder: Path, table: int, cells: list[Cell]) -> list[dict[str, Any]]:
     check_outputs(folder, table)
     rows = [row for cell in cells for row in _rows(folder, cell)]
     files.write_csv(folder / f"table{table}.csv", rows)
-    with files.whole(folder / f"table{table}.md") as draft:
+    with files.atomic_write(folder / f"table{table}.md") as draft:
         draft.write_text(markdown(rows) + "\n", encoding="utf-8")
     _plot(folder / f"table{table}.png", rows, table)
     return rows
@@ -118,5 +120,5 @@ def _plot(path: Path, rows: list[dict[str, Any]], table: int) -> None:
         panel.grid(axis="y", alpha=0.3)
     figure.supxlabel(f"Within each model, from the left: {', '.join(columns)}", size=10)
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=3)
-    with files.whole(path) as draft:
+    with files.atomic_write(path) as draft:
         figure.savefig(draft, dpi=90)

@@ -19,9 +19,9 @@ from keras_softtree.reproduction import results
 from keras_softtree.reproduction.cells import SOURCES, Cell, choose_cells, table_cells
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import summary
-from keras_softtree.training import Settings, choose_devices, train
-from keras_softtree.training.learner import Learner
-from keras_softtree.training.train import load_for, prepare
+from keras_softtree.trainers.gradient import GradientTrainer
+from keras_softtree.training import Settings, train
+from keras_softtree.training.preparing import load_for, prepare
 
 FORMAT_VERSION = 1
 RECORD = "reproduction.json"
@@ -119,13 +119,8 @@ def _load(folder: Path, name: str, source: Data) -> Dataset:
     dataset = load_for(source, Settings(), earlier[0].schema if earlier else None)
     if dataset.test is None:
         raise InputError(f"{dataset.source} has no test split to compare with the paper's figures.")
-    fingerprint = dataset.fingerprint
-    for stored in (each.record["data"] for each in earlier):
-        if stored["fingerprint"] != fingerprint:
-            raise InputError(
-                f"{folder} has runs of {name} on other data ({stored['source']}). Give the same "
-                "data, or choose a new folder."
-            )
+    for each in earlier:
+        writing.check_same_data(folder, each.record, dataset.fingerprint)
     return dataset
 
 
@@ -146,8 +141,9 @@ def _estimate(tasks: list[_Task], datasets: dict[str, Dataset]) -> list[float]:
 
 def _time(task: _Task, dataset: Dataset) -> float:
     began = time.monotonic()
-    learner = prepare(dataset, task.settings, choose_devices(None))
-    assert isinstance(learner, Learner)
+    trainer = prepare(dataset, task.settings)
+    assert isinstance(trainer, GradientTrainer)
+    learner = trainer.learner
     blocks, count = learner.take_steps(0), 0
     next(blocks)
     traced = time.monotonic()

@@ -48,6 +48,12 @@ def load_keras_file(path: Path) -> keras.Model:
         raise InputError(f"Cannot load {path}: {cause}") from error
 
 
+def compiled_loss(path: Path) -> Any:
+    """The loss that a file's model was compiled with, as Keras wrote it down, or None."""
+    with zipfile.ZipFile(path) as archive:
+        return (json.loads(archive.read(_CONFIG)).get("compile_config") or {}).get("loss")
+
+
 def _needs_copy(path: Path) -> bool:
     """Whether a later version of Keras than the installed one wrote the file."""
     with zipfile.ZipFile(path) as archive:

@@ -5,14 +5,13 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
-
-from keras_softtree.columns import behind_columns
 from keras_softtree.data import Schema
 from keras_softtree.errors import InputError
-from keras_softtree.runs.keras_file import load_keras_file
+
+if TYPE_CHECKING:
+    import keras
 
 FORMAT_VERSION = 2
 
@@ -56,7 +55,8 @@ class Run:
     Attributes:
         path: The folder.
         record: The content of `run.json`.
-        settings: Every setting, with the recipe's choices filled in.
+        settings: Every setting, with the recipe's choices filled in. Those that do not apply are
+            off or None.
         schema: The input shape or columns, and the class names.
     """
 
@@ -77,13 +77,16 @@ class Run:
         return (self.path / MODEL).exists()
 
     @cached_property
-    def model(self) -> keras.Model:
+    def model(self) -> "keras.Model":
         """It takes raw inputs: for a table, a dictionary of columns."""
         if not self.finished:
             raise InputError(
                 f"The run {self.path} has no {MODEL}: it has not finished. If it was stopped, "
-                "train again with --resume."
+                "train again with `resume=True`."
             )
+        from keras_softtree.layers.column_codes import behind_columns
+        from keras_softtree.runs.keras_file import load_keras_file
+
         model = load_keras_file(self.path / MODEL)
         shapes = (tuple(behind_columns(model).input_shape[1:]), model.output_shape[-1])
         if shapes != (self.schema.input_shape, self.schema.outputs):

@@ -6,22 +6,18 @@ finished. It is moved file by file, so whatever else users keep in the folder st
 
 import platform
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import filelock
-import keras
-import tensorflow as tf
 
 from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.errors import DivergedError, InputError
 from keras_softtree.runs import run
-from keras_softtree.runs.keras_file import save_keras_file
 from keras_softtree.runs.run import Run
 
 LOCK = ".lock"
@@ -30,10 +26,12 @@ REPLACEMENT = ".softtree-replacement"
 
 def describe(dataset: Dataset, schema: Schema, settings: dict[str, Any]) -> dict[str, Any]:
     """The content of `run.json`."""
+    import tensorflow as tf
+
     return {
         "format_version": run.FORMAT_VERSION,
         "settings": settings,
-        "schema": asdict(schema),
+        "schema": schema.to_json(),
         "data": {"source": dataset.source, "fingerprint": dataset.fingerprint},
         "versions": {
             "python": platform.python_version(),
@@ -74,7 +72,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def check_same_data(folder: Path, stored: dict[str, Any], fingerprint: str) -> None:
-    """Refuse to go on with other data than a record's."""
+    """Refuse to resume with other data than a record's."""
     if stored["data"]["fingerprint"] != fingerprint:
         raise InputError(
             f"Cannot resume {folder}: the data differs from what it was started on "
@@ -82,13 +80,16 @@ def check_same_data(folder: Path, stored: dict[str, Any], fingerprint: str) -> N
         )
 
 
-def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """Refuse to go on with other data or settings than a record's."""
+def check_same(
+    folder: Path, stored: dict[str, Any], wanted: dict[str, Any], ignored: Collection[str] = ()
+) -> None:
+    """Refuse to resume with other data, settings or loss than a record's."""
     check_same_data(folder, stored, wanted["data"]["fingerprint"])
+    before, now = ({"loss": each.get("loss"), **each["settings"]} for each in (stored, wanted))
     changed = [
-        f"{name} was {stored['settings'][name]!r} and is now {value!r}"
-        for name, value in wanted["settings"].items()
-        if stored["settings"].get(name, value) != value and name != "memory_limit_gb"
+        f"{name} was {before[name]!r} and is now {value!r}"
+        for name, value in now.items()
+        if before.get(name, value) != value and name not in (*ignored, "memory_limit_gb")
     ]
     if changed:
         raise InputError(f"Cannot resume {folder} with other settings: {'; '.join(changed)}.")
@@ -145,12 +146,14 @@ def copy_files(source: Path, folder: Path, names: Sequence[str]) -> None:
     """Copy those of a run's files that it has, in this order."""
     for name in names:
         if (source / name).exists():
-            with files.whole(folder / name) as draft:
+            with files.atomic_write(folder / name) as draft:
                 shutil.copyfile(source / name, draft)
 
 
-def finish(folder: Path, model: keras.Model, metrics: dict[str, Any]) -> None:
+def finish(folder: Path, model: Any, metrics: dict[str, Any]) -> None:
+    from keras_softtree.runs.keras_file import save_keras_file
+
     files.write_json(folder / run.METRICS, metrics)
-    with files.whole(folder / run.MODEL) as draft:
+    with files.atomic_write(folder / run.MODEL) as draft:
         save_keras_file(model, draft)
     (folder / run.CHECKPOINT).unlink(missing_ok=True)

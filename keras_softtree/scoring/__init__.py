@@ -1,12 +1,11 @@
 """Running a model over a split, and scoring what it returns."""
 
 from keras_softtree.scoring.metrics import headline, ranking, running_score, score
-from keras_softtree.scoring.predictor import Answers, KerasPredictor, Predictor
+from keras_softtree.scoring.predictor import Answers, Predictor
 from keras_softtree.scoring.wording import cautions, summary
 
 __all__ = [
     "Answers",
-    "KerasPredictor",
     "Predictor",
     "cautions",
     "headline",

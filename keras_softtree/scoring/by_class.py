@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_softtree.columns.codes import distinct
+from keras_softtree.columns import distinct
 
 MOST_CONFUSION_CLASSES = 256
 """The matrix grows with the square of the classes, and every run stores it."""

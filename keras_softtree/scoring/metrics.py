@@ -46,7 +46,7 @@ def running_score(
     on_batch: Callable[[Answers], None] | None = None,
 ) -> dict[str, Any]:
     """The error and readability figures alone. Each is one number, so they fit a history."""
-    classes = predictor.schema.class_names is not None
+    classes = predictor.schema.is_classification
     totals: dict[str, float] = defaultdict(float)
     weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
     leaves, done = [], 0
@@ -69,7 +69,7 @@ def running_score(
         mean = total * (100 if name.endswith("percent") else 1) / len(split)
         figures[name] = math.sqrt(mean) if "rmse" in name else mean
     if leaves:
-        figures |= _leaf_figures(np.concatenate(leaves), split.targets)
+        figures |= _leaf_figures(np.concatenate(leaves), split.targets, classes)
     return figures
 
 
@@ -111,13 +111,13 @@ def _value_rows(answers: Answers, targets: np.ndarray) -> dict[str, np.ndarray]:
     return rows
 
 
-def _leaf_figures(leaf: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+def _leaf_figures(leaf: np.ndarray, targets: np.ndarray, classifies: bool) -> dict[str, Any]:
     sizes = np.bincount(leaf)
     figures: dict[str, Any] = {
         "leaves_reached": int((sizes > 0).sum()),
         "leaves_in_use": int((sizes >= IN_USE_SHARE * len(leaf)).sum()),
     }
-    if targets.ndim == 1:
+    if classifies:
         classes, majority = int(targets.max()) + 1, np.zeros_like(sizes)
         pairs, counts = np.unique(leaf.astype(np.int64) * classes + targets, return_counts=True)
         np.maximum.at(majority, pairs // classes, counts)

@@ -5,11 +5,9 @@ import sys
 import threading
 from pathlib import Path
 
-from keras_softtree.search.hypermodel import SoftTreeHyperModel
 from keras_softtree.search.searching import Search
 from keras_softtree.search.tuner import ask_oracle
-from keras_softtree.training import Settings
-from keras_softtree.training.train import load_for
+from keras_softtree.settings import Settings
 
 
 def _end_with_parent() -> None:
@@ -20,9 +18,9 @@ def _end_with_parent() -> None:
 def main(folder: str, data: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     search = Search(folder)
-    settings = Settings(**search.settings)
-    model = SoftTreeHyperModel(load_for(data, settings, search.schema), settings, search.space)
-    ask_oracle(Path(folder), model, search.method, search.record["max_trials"])
+    ask_oracle(
+        Path(folder), search.plan(data, Settings()), search.method, search.record["max_trials"]
+    )
 
 
 if __name__ == "__main__":

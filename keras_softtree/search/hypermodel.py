@@ -1,34 +1,44 @@
 """The hypermodel for Keras Tuner's stock tuners."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import keras
 import keras_tuner
+import numpy as np
 
-from keras_softtree.columns import with_columns
 from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
-from keras_softtree.errors import InputError
-from keras_softtree.search.space import choose, make_space
-from keras_softtree.training import Settings, choose_devices, recipes, train
-from keras_softtree.training.classic import Grower
-from keras_softtree.training.train import load_for, prepare, split_for_validation
+from keras_softtree.data.source import is_table
+from keras_softtree.data.tf_datasets import is_tf_dataset
+from keras_softtree.errors import InputError, listing
+from keras_softtree.heads import head_named
+from keras_softtree.layers.column_codes import with_columns
+from keras_softtree.search.space import SearchPlan, choose, make_space
+from keras_softtree.settings import Settings
+from keras_softtree.trainers.callbacks import keras_logs
+from keras_softtree.training import train
+from keras_softtree.training.preparing import load_for, prepare
+
+_FIT_OPTIONS = ("epochs", "batch_size", "validation_split")
 
 
 class SoftTreeHyperModel(keras_tuner.HyperModel):
     """Searches the settings of `train` with any Keras Tuner tuner.
 
-    It holds the data, so call `tuner.search()` with none. Trials report `val_accuracy`,
-    `val_loss` and `val_error_percent` or, for regression, `val_loss`, `val_rmse` and `val_mae`.
+    Give the data to `tuner.search(x, y)`, as for `fit`, or to this class. Trials report
+    `val_accuracy`, `val_loss` and `val_error_percent` or, for regression, `val_loss`, `val_rmse`
+    and `val_mae`.
 
     Args:
-        data: As for `train`. Its test split is never scored.
+        data: As for `train`. Its test split is never scored. If `search` has no data either, the
+            bundled digits are used.
         settings: What all trials share, such as the backbone, which may be any Keras model.
-        space: Changes to the default axes of depth, `z_dim` and `keep_probability`. Maps a
-            setting's name to a list of values, to one fixed value, or to None for its usual values.
+        space: Changes to the head's default axes. Maps a setting's name to a list of values, to
+            one fixed value, or to None for its usual values.
     """
 
     def __init__(
@@ -38,62 +48,120 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         space: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.settings = settings or Settings()
-        self._devices = choose_devices(self.settings.replicas)
-        self.dataset = data if isinstance(data, Dataset) else load_for(data, self.settings)
-        self.space = make_space(space, self.settings, len(self.dataset.schema.input_shape) == 3)
-        self.data = split_for_validation(self.dataset, self.resolve(self.settings))
-        if not self.data.validation:
-            raise InputError("A search is ranked on validation rows, and there are none.")
+        self.settings, self._changes = settings or Settings(), space
+        self.space = make_space(space, self.settings, None)
+        self._has_own_data, self._arguments = data is not None, [None, None, None]
+        self._executions: Counter[str] = Counter()
+        self._plan: SearchPlan | None = None
+        if data is not None:
+            self._load(data, self.settings)
 
     def settings_for(self, hp: keras_tuner.HyperParameters) -> Settings:
         """The settings that a trial's hyperparameters stand for, ready for `train`."""
-        return replace(self.settings, **choose(hp, self.space))
-
-    def resolve(self, settings: Settings) -> Settings:
-        return recipes.resolve(settings, self.dataset, self._devices.replicas)
+        values = choose(hp, self.space)
+        return self._plan.settings_for(values) if self._plan else replace(self.settings, **values)
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        job = prepare(self.dataset, self.settings_for(hp), self._devices)
-        # Classic trees have no shape until they are grown.
-        model = job.grow() if isinstance(job, Grower) else job.model()
-        return with_columns(model, job.data.schema.columns)
+        settings = self.settings_for(hp)
+        if self._plan is None:  # A tuner builds a model before `search` gives it any data.
+            return _Unbuilt()
+        trainer = prepare(self._plan.dataset, settings)
+        return with_columns(trainer.blank_model(), trainer.job.data.schema.columns)
 
     def fit(
         self,
         hp: keras_tuner.HyperParameters,
         model: keras.Model,
-        *data: Any,
+        x: Any = None,
+        y: Any = None,
+        *,
+        validation_data: Any = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         initial_epoch: int = 0,
         verbose: Any = None,
         **options: Any,
     ) -> dict[str, float]:
-        """Train a trial. `search` may pass `epochs` and `batch_size`.
+        """Train one execution of a trial. Each has its own seed, and all share the validation rows.
 
-        A Hyperband round starts afresh, so that its schedule is whole. Callbacks are told once,
-        of the final result.
+        A Hyperband round starts afresh, so that its learning-rate schedule is complete.
         """
-        if data or options.keys() - {"epochs", "batch_size"}:
-            raise keras_tuner.errors.FatalValueError(
-                "Give the data to SoftTreeHyperModel, as in SoftTreeHyperModel({'x_train': x, "
-                "'y_train': y}), and pass `search` only epochs, batch_size and callbacks."
-            )
+        try:
+            self._take_data([x, y, validation_data], options)
+        except InputError as error:  # Any other error would count as one failed trial.
+            raise keras_tuner.errors.FatalValueError(str(error)) from error
+        settings = replace(self.settings_for(hp).without(["validation_fraction"]), **options)
+        execution = self._executions[key := repr(settings)]
+        self._executions[key] += 1
+        settings = replace(settings, seed=((settings.seed or 0) + execution) % 2**31)
+
+        # The tuner's own callbacks save the weights for `get_best_models`, so they get the result.
+        has_epochs = head_named(settings.head).has_epochs
+        own = [
+            c for c in callbacks if has_epochs and not type(c).__module__.startswith("keras_tuner")
+        ]
         with tempfile.TemporaryDirectory() as folder:
-            settings = replace(self.settings_for(hp), **options)
-            run = train(self.dataset, folder, settings, score_test=False)
-            model.set_weights(run.model.get_weights())
-            figures = run.metrics["validation"]
-        numbers = {k: v for k, v in figures.items() if isinstance(v, int | float) and k != "rows"}
-        logs = {f"val_{name}": value for name, value in numbers.items()}
-        if "rmse" in figures:
-            logs["val_loss"] = figures["rmse"] ** 2
-        else:
-            logs["val_loss"] = figures["cross_entropy"]
-            logs["val_accuracy"] = 1 - figures["error_percent"] / 100
-        # The tuner's own callback saves the weights that `get_best_models` loads.
-        listeners = keras.callbacks.CallbackList(list(callbacks), model=model)
-        listeners.on_train_begin()
-        listeners.on_epoch_end(0, dict(logs))
-        listeners.on_train_end()
+            run = train(self._split, folder, settings, callbacks=own, score_test=False)
+            trained, figures = run.model, run.metrics["validation"]
+        logs = keras_logs({f"validation_{name}": value for name, value in figures.items()})
+        # The shape of a grown tree depends on the seed, and `build` has the first one.
+        if execution == 0 or (has_epochs and not settings.soften):
+            last = keras.callbacks.CallbackList(
+                [c for c in callbacks if c not in own], model=trained
+            )
+            last.on_train_begin()
+            last.on_epoch_end(0, dict(logs))
+            last.on_train_end()
         return logs
+
+    def _take_data(self, arguments: list[Any], options: dict[str, Any]) -> None:
+        if unknown := options.keys() - set(_FIT_OPTIONS):
+            raise InputError(
+                f"`search` takes the data, validation_data, callbacks, {listing(_FIT_OPTIONS)}, "
+                f"but not {listing(unknown)}."
+            )
+        share = options.pop("validation_split", None)
+        if self._has_own_data:
+            if share is not None or any(argument is not None for argument in arguments):
+                raise InputError("Give the data either to SoftTreeHyperModel or to `search`.")
+        elif not self._plan or any(
+            a is not b for a, b in zip(arguments, self._arguments, strict=True)
+        ):
+            settings = replace(self.settings, validation_fraction=share) if share else self.settings
+            x, y, validation = self._arguments = arguments
+            if is_table(x) and y is not None:
+                settings = replace(settings, target=settings.target or "target")
+                x, y = x.assign(**{str(settings.target): np.asarray(y)}), None
+            self._load(_as_data(x, y, validation), settings)
+
+    def _load(self, data: Data | Dataset, settings: Settings) -> None:
+        dataset = load_for(data, settings)
+        self.space = make_space(self._changes, settings, dataset)
+        plan = SearchPlan(dataset, settings, self.space)
+        self._split, self._plan = plan.split(), plan
+
+
+def _as_data(x: Any, y: Any, validation: Any) -> Data:
+    """The arguments of `fit` as DATA."""
+    if y is not None and validation is None:
+        return {"x": x, "y": y}
+    if validation is None:
+        return x
+    if is_tf_dataset(x) and is_tf_dataset(validation):
+        return {"train": x, "validation": validation}
+    if y is not None and isinstance(validation, tuple | list) and len(validation) == 2:
+        return {"x": x, "y": y, "x_val": validation[0], "y_val": validation[1]}
+    raise InputError(
+        "`validation_data` must be (x, y) for arrays, or a tf.data.Dataset for one. For a table, "
+        "use `validation_split`."
+    )
+
+
+class _Unbuilt(keras.Model):
+    def build_from_config(self, config: Any) -> NoReturn:
+        self.load_weights()
+
+    def load_weights(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError(
+            "The model's shape depends on the data, and no trial has run in this process. To "
+            "reload a search, give the data to SoftTreeHyperModel, as in {'x': x, 'y': y}."
+        )

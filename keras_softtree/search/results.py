@@ -5,8 +5,9 @@ from typing import Any
 
 from keras_softtree import files
 from keras_softtree.data import Split
+from keras_softtree.opening import open_predictor
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import KerasPredictor, headline, ranking, score
+from keras_softtree.scoring import headline, ranking, score
 from keras_softtree.search import trials
 
 TABLE = "trials.csv"
@@ -42,7 +43,7 @@ def check_best(folder: Path) -> None:
 def write_best(folder: Path, trial: str, test: Split | None) -> None:
     """Copy the winner to `best/`. It is the only trial that meets the test split."""
     winner = Run(folder / trials.TRIALS / trial / trials.RUN)
-    figures = {"test": score(KerasPredictor(winner.model, winner.schema), test)} if test else {}
+    figures = {"test": score(open_predictor(winner), test)} if test else {}
     with writing.locked(folder / BEST):
         check_best(folder)
         with writing.replacing(folder / BEST) as draft:
@@ -67,5 +68,5 @@ def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label
         panel.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel(label)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right")
-    with files.whole(folder / PLOT) as draft:
+    with files.atomic_write(folder / PLOT) as draft:
         figure.savefig(draft, dpi=90)

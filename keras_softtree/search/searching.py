@@ -6,22 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_choice, check_integer
+from keras_softtree.heads import head_named
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, writing
 from keras_softtree.runs.run import read_record
 from keras_softtree.search import results, trials
-from keras_softtree.search.hypermodel import SoftTreeHyperModel
-from keras_softtree.search.space import Space
+from keras_softtree.search.space import SearchPlan, Space, axis_values, make_space
 from keras_softtree.search.tuner import METHODS, ask_oracle
 from keras_softtree.search.workers import run_workers
-from keras_softtree.training import Settings, recipes
-from keras_softtree.training.train import load_for
+from keras_softtree.settings import Settings
+from keras_softtree.training.preparing import load_for
 
 FORMAT_VERSION = 2
 RECORD = "search.json"
@@ -53,6 +51,11 @@ class Search:
     def best(self) -> Run:
         return Run(self.path / results.BEST)
 
+    def plan(self, data: Data | Dataset, settings: Settings) -> SearchPlan:
+        """How to continue. Stored settings stand in for those that are left out."""
+        settings = settings.continuing(self.settings)
+        return SearchPlan(load_for(data, settings, self.schema), settings, self.space)
+
 
 def tune(
     data: Data | Dataset,
@@ -60,7 +63,7 @@ def tune(
     settings: Settings | None = None,
     space: Mapping[str, Any] | None = None,
     *,
-    method: str = "random",
+    method: str | None = None,
     max_trials: int | None = None,
     workers: int = 1,
     resume: bool = False,
@@ -72,66 +75,78 @@ def tune(
         out: The search folder.
         settings: What all trials share.
         space: See `SoftTreeHyperModel`.
-        method: `"random"`, `"grid"`, `"hyperband"` or `"bayesian"`.
+        method: `"random"` (the default), `"grid"`, `"hyperband"` or `"bayesian"`.
         max_trials: By default 12, or as many as the grid or Hyperband has.
         workers: How many trials to train at once, each in a process of its own.
-        resume: Go on with a search. Only `max_trials` and `workers` may differ.
+        resume: Continue a search. What you leave out is read from it, and only `max_trials` and
+            `workers` may differ.
 
     Returns:
         The search, or None in a process that `KERASTUNER_TUNER_ID` makes a worker.
     """
     folder, settings = Path(out), settings or Settings()
-    check_choice("method", method, METHODS)
-    if max_trials is not None:
-        check_integer("max_trials", max_trials, 1)
-    elif method in ("random", "bayesian"):
-        max_trials = DEFAULT_TRIALS
-    role = _role()
+    role, choices = _role(), ", or use `resume=True`"
     if check_integer("workers", workers, 1, 256) > 1:
         _check_shareable(data, settings, role)
-    if role != "worker":
-        writing.check_destination(folder, RECORD, resume, ", or use --resume")
+    if role == "worker":
+        _wait_for_chief(folder)
+    else:
+        writing.check_destination(folder, RECORD, resume, choices)
+    earlier = Search(folder) if (folder / RECORD).exists() else None
+    method = check_choice("method", method or (earlier.method if earlier else "random"), METHODS)
+    if max_trials is not None:
+        check_integer("max_trials", max_trials, 1)
+    elif earlier:
+        max_trials = earlier.record["max_trials"]
+    elif method in ("random", "bayesian"):
+        max_trials = DEFAULT_TRIALS
 
-    if not isinstance(data, Dataset):
-        data = load_for(
-            data, settings, Search(folder).schema if (folder / RECORD).exists() else None
-        )
-    model = SoftTreeHyperModel(data, settings, space)
-    if method == "hyperband" and settings.classic:
-        raise InputError(f"Hyperband shares out epochs, and the head '{settings.head}' has none.")
-    if method == "hyperband" and "epochs" in model.space:
-        raise InputError("Hyperband chooses the epochs itself. Set the most with --epochs.")
+    if earlier:
+        plan = earlier.plan(data, settings)
+    else:
+        dataset = load_for(data, settings)
+        plan = SearchPlan(dataset, settings, make_space(space, settings, dataset))
+    split = plan.split()
+    if method == "hyperband":
+        _check_hyperband(plan)
     record = {
-        **writing.describe(model.dataset, model.data.schema, settings.to_json()),
+        **writing.describe(plan.dataset, split.schema, plan.settings.to_json()),
         "format_version": FORMAT_VERSION,
-        "space": model.space,
+        "space": plan.space | {name: axis_values(name, v) for name, v in (space or {}).items()},
         "method": method,
         "max_trials": max_trials,
     }
     if role == "worker":
-        _wait_for_chief(folder)
-        _check_same(folder, record, model)
-        ask_oracle(folder, model, method, max_trials)
+        _check_same(folder, record)
+        ask_oracle(folder, plan, method, max_trials)
         return None
 
     with writing.locked(folder):
-        writing.check_destination(folder, RECORD, resume, ", or use --resume")
+        writing.check_destination(folder, RECORD, resume, choices)
         if (folder / RECORD).exists():
-            _check_same(folder, record, model)
+            _check_same(folder, record)
             results.check_best(folder)
         files.write_json(folder / RECORD, record)
-        axes = "; ".join(f"{k} in {', '.join(map(str, v))}" for k, v in model.space.items())
+        axes = "; ".join(f"{k} in {', '.join(map(str, v))}" for k, v in plan.space.items())
         note(f"{method.capitalize()} search of {axes}.")
         if workers > 1:
-            run_workers(folder, model.dataset.source, workers, settings.replicas or 1)
+            run_workers(folder, plan.dataset.source, workers, plan.settings.replicas or 1)
         else:
-            ask_oracle(folder, model, method, max_trials)
+            ask_oracle(folder, plan, method, max_trials)
         ended = trials.ended(folder)
         for path, trial in trials.read_trials(folder).items():
             if path not in ended:  # Begun before a kill, and not asked for again.
-                trials.run_trial(folder, model, trial["values"])
-        _write_results(folder, model)
+                trials.run_trial(folder, plan, trial["values"])
+        _write_results(folder, plan.space, split)
     return Search(folder)
+
+
+def _check_hyperband(plan: SearchPlan) -> None:
+    for name in plan.space.get("head", [plan.settings.head]):
+        if not head_named(name).has_epochs:
+            raise InputError(f"Hyperband shares out epochs, and the head '{name}' has none.")
+    if "epochs" in plan.space:
+        raise InputError("Hyperband chooses the epochs itself. Set the most with `epochs`.")
 
 
 def _role() -> str | None:
@@ -147,9 +162,9 @@ def _role() -> str | None:
 
 def _check_shareable(data: Data | Dataset, settings: Settings, role: str | None) -> None:
     if role is not None:
-        raise InputError("Choose one of --workers and the KERASTUNER variables.")
+        raise InputError("Choose one of `workers` and the KERASTUNER variables.")
     given = (data, settings.backbone, settings.teacher)
-    if any(isinstance(value, Mapping | Dataset | keras.Model) for value in given):
+    if not all(value is None or isinstance(value, str | os.PathLike) for value in given):
         raise InputError("Workers open the data and models themselves. Save them, and give paths.")
 
 
@@ -161,14 +176,9 @@ def _wait_for_chief(folder: Path) -> None:
         time.sleep(0.5)
 
 
-def _check_same(folder: Path, wanted: dict[str, Any], model: SoftTreeHyperModel) -> None:
+def _check_same(folder: Path, wanted: dict[str, Any]) -> None:
     stored = Search(folder).record
-    spelled_out = {**wanted["settings"]}
-    defaults = recipes.with_head_defaults(model.settings, model.dataset.schema)
-    for name in ("task", "depth", "leaves"):  # Format 1 never left these open.
-        if stored["settings"].get(name) is not None:
-            spelled_out[name] = getattr(defaults, name)
-    writing.check_same(folder, stored, {**wanted, "settings": spelled_out})
+    writing.check_same(folder, stored, wanted)
     for key in ("space", "method"):
         if repr(stored[key]) != repr(wanted[key]):
             raise InputError(
@@ -176,14 +186,14 @@ def _check_same(folder: Path, wanted: dict[str, Any], model: SoftTreeHyperModel)
             )
 
 
-def _write_results(folder: Path, model: SoftTreeHyperModel) -> None:
+def _write_results(folder: Path, space: Space, data: Dataset) -> None:
     rows = results.ranked(folder)
     files.write_csv(folder / results.TABLE, rows)
     if rows[0]["score"] is None:
         raise InputError(f"No trial of {len(rows)} succeeded. The first: {rows[0]['cause']}")
-    axes = [name for name, values in model.space.items() if len(values) > 1]
-    if "epochs" in rows[0] and "epochs" not in model.space:
+    axes = [name for name, values in space.items() if len(values) > 1]
+    if "epochs" in rows[0] and "epochs" not in space:
         axes.append("epochs")
-    label = "Validation error, %" if model.data.schema.class_names else "Validation RMSE"
+    label = "Validation error, %" if data.schema.is_classification else "Validation RMSE"
     results.draw_scores(folder, rows, axes, label)
-    results.write_best(folder, rows[0]["trial"], model.data.test)
+    results.write_best(folder, rows[0]["trial"], data.test)

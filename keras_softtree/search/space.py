@@ -1,69 +1,96 @@
-"""The axes of a search, and the values on each."""
+"""The axes of a search, the values on each, and the settings of each trial."""
 
+import itertools
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import keras_tuner
 
+from keras_softtree.data import Dataset
 from keras_softtree.errors import InputError, listing
-from keras_softtree.training import Settings
+from keras_softtree.heads import head_named
+from keras_softtree.settings import OPTIONS, Settings
+from keras_softtree.training.preparing import split_for_validation
+from keras_softtree.training.resolving import NEEDS, inapplicable, refuse_unused, resolve
 
 Space: TypeAlias = dict[str, list[Any]]
 
-USUAL_VALUES: Space = {
-    "depth": [3, 4, 5, 6],
-    "z_dim": [50, 100, 200],
-    "keep_probability": [0.5, 0.75, 1.0],
-    "leaves": ["linear", "constant"],
-    "drop_mode": ["dropconnect", "dropout"],
-    "l2": [0.0, 1e-5, 1e-4, 1e-3],
-    "learning_rate": [1e-3, 3e-3, 1e-2],
-    "num_trees": [16, 32, 64, 128],
-    "feature_fraction": [0.25, 0.5, 1.0],
-    "row_fraction": [0.5, 0.75, 1.0],
-    "min_leaf_rows": [1, 5, 20],
-}
-DEFAULT_AXES = ("depth", "z_dim", "keep_probability", "feature_fraction")
+AXES = tuple(name for name, option in OPTIONS.items() if option.search is not None)
 
-# These decide the rows, so trials that differed in them could not be ranked together.
-_SHARED = (
-    *("task", "target", "categorical", "ignore", "image_size", "validation_fraction"),
-    *("seed", "recipe", "replicas", "teacher"),
-)
-AXES = tuple(field.name for field in fields(Settings) if field.name not in _SHARED)
+# Which options apply depends on these.
+_DECIDING = ("head", "backbone", "soften")
 
 
-def make_space(changes: Mapping[str, Any] | None, settings: Settings, images: bool) -> Space:
-    """The default axes that apply and that `settings` leaves alone, with `changes` on top.
+@dataclass(frozen=True, eq=False)
+class SearchPlan:
+    dataset: Dataset
+    settings: Settings
+    """What all trials share."""
+    space: Space
 
-    A change is a list of values, one fixed value, or None for the axis's usual values.
+    def settings_for(self, values: Mapping[str, Any]) -> Settings:
+        """A trial's settings, without the options that its own head or backbone does not take."""
+        settings = replace(self.settings, **values)
+        return settings.without(inapplicable(settings, self.dataset))
+
+    def split(self) -> Dataset:
+        """The data with the validation rows that all trials share."""
+        data = split_for_validation(self.dataset, resolve(self.settings_for({}), self.dataset))
+        if not data.validation:
+            raise InputError("A search is ranked on validation rows, and there are none.")
+        return data
+
+
+def axis_values(name: str, values: Any) -> list[Any]:
+    """From a list of values, one fixed value, or None for the axis's usual values."""
+    if name not in AXES:
+        raise InputError(f"'{name}' cannot be searched. The axes are: {listing(AXES, 99)}.")
+    values = OPTIONS[name].search if values is None else values
+    values = values if isinstance(values, list | tuple | range) else [values]
+    checked = [OPTIONS[name].kind.check(name, value) for value in values]
+    if not checked or not all(isinstance(value, str | int | float) for value in checked):
+        raise InputError(f"The axis '{name}' needs numbers or words to try.")
+    return list(dict.fromkeys(checked))
+
+
+def make_space(
+    changes: Mapping[str, Any] | None, settings: Settings, dataset: Dataset | None
+) -> Space:
+    """The head's axes that apply and that `settings` leaves open, with `changes` on top.
+
+    Until the data is known, the axes that depend on it are left out.
     """
-    raw = not images or settings.classic or settings.soften
-    applies = {
-        "z_dim": settings.backbone != "none" and not (settings.backbone is None and raw),
-        "depth": settings.head not in ("mlp", "random-forest"),
-        "keep_probability": settings.head == "tree",
-        "feature_fraction": settings.head in ("forest", "random-forest", "xgboost"),
-    }
-    untouched = [
-        name for name in DEFAULT_AXES if getattr(settings, name) == getattr(Settings, name)
-    ]
-    wanted = {**{name: None for name in untouched if applies[name]}, **(changes or {})}
-
-    space = {}
-    for name, values in wanted.items():
-        if name not in AXES:
-            raise InputError(f"'{name}' cannot be searched. The axes are: {listing(AXES, 99)}.")
-        values = USUAL_VALUES.get(name, []) if values is None else values
-        values = list(values) if isinstance(values, list | tuple | range) else [values]
-        checked = [getattr(replace(settings, **{name: value}), name) for value in values]
-        if not checked or not all(isinstance(value, str | int | float) for value in checked):
-            raise InputError(f"The axis '{name}' needs numbers or words to try.")
-        space[name] = list(dict.fromkeys(checked))
-    if all(len(values) == 1 for values in space.values()):
-        raise InputError("There is nothing to search: every axis is fixed. Add one with --space.")
+    asked = {name: axis_values(name, values) for name, values in (changes or {}).items()}
+    given = settings.given()
+    for name in asked.keys() & given.keys():
+        if asked[name] != [given[name]]:
+            raise InputError(f"`{name}` is both fixed and in the `space`. Choose one.")
+    unused = dict.fromkeys(NEEDS, "") if dataset is None else _never_used(settings, asked, dataset)
+    axes = head_named(settings.head).search_axes
+    space = {
+        name: axis_values(name, None) for name in axes if name not in {*given, *unused}
+    } | asked
+    if dataset is not None:
+        refuse_unused(settings, unused)
+        for name, values in asked.items():
+            for value in values:
+                refuse_unused(Settings(**{name: value}), unused)
+        if all(len(values) == 1 for values in space.values()):
+            raise InputError(
+                "There is nothing to search: every axis is fixed. Add one with `space`."
+            )
     return space
+
+
+def _never_used(settings: Settings, asked: Space, dataset: Dataset) -> dict[str, str]:
+    """The options that apply to no trial."""
+    names = [name for name in _DECIDING if name in asked]
+    first, *others = (
+        inapplicable(replace(settings, **dict(zip(names, values, strict=True))), dataset)
+        for values in itertools.product(*(asked[name] for name in names))
+    )
+    return {name: why for name, why in first.items() if all(name in other for other in others)}
 
 
 def choose(hp: keras_tuner.HyperParameters, space: Space) -> dict[str, Any]:

@@ -7,7 +7,6 @@ new oracle, with the same seed, and a trial that has finished answers at once fr
 import json
 import re
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from keras_softtree import files
 from keras_softtree.errors import InputError
 from keras_softtree.progress import bars_only, note
 from keras_softtree.scoring import headline, summary
-from keras_softtree.search.hypermodel import SoftTreeHyperModel
+from keras_softtree.search.space import SearchPlan
 from keras_softtree.training import train
 
 TRIALS = "trials"
@@ -48,7 +47,7 @@ def describe(record: dict[str, Any]) -> str:
     return f"Trial {title}: validation {summary(record['validation'])} in {record['seconds']:.0f} s"
 
 
-def run_trial(search: Path, model: SoftTreeHyperModel, values: dict[str, Any]) -> float | None:
+def run_trial(search: Path, plan: SearchPlan, values: dict[str, Any]) -> float | None:
     """Train a trial unless that is done. Return its score, or None if it fails."""
     folder = trial_folder(search, values)
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,18 +55,18 @@ def run_trial(search: Path, model: SoftTreeHyperModel, values: dict[str, Any]) -
         record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}
         if "validation" not in record:
             files.write_json(folder / RECORD, {"values": values})
-            record = {"values": values, **_train(folder / RUN, model, values)}
+            record = {"values": values, **_train(folder / RUN, plan, values)}
             files.write_json(folder / RECORD, record)
             note(describe(record))
     return headline(record["validation"]) if "validation" in record else None
 
 
-def _train(out: Path, model: SoftTreeHyperModel, values: dict[str, Any]) -> dict[str, Any]:
+def _train(out: Path, plan: SearchPlan, values: dict[str, Any]) -> dict[str, Any]:
     try:
         with bars_only():
-            settings = replace(model.settings, **values)
-            return train(model.dataset, out, settings, resume=True, score_test=False).metrics
-    except OSError:  # A full disk is no fault of these settings.
+            settings = plan.settings_for(values)
+            return train(plan.dataset, out, settings, resume=True, score_test=False).metrics
+    except OSError:  # A full disk is not the fault of these settings.
         raise
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else repr(error)

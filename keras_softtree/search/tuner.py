@@ -1,5 +1,6 @@
 """Keras Tuner's oracles, driving our trials."""
 
+import itertools
 import sys
 import tempfile
 import time
@@ -11,22 +12,20 @@ import keras_tuner
 from sklearn.exceptions import ConvergenceWarning
 
 from keras_softtree.search import trials
-from keras_softtree.search.hypermodel import SoftTreeHyperModel
-from keras_softtree.search.space import choose
+from keras_softtree.search.space import SearchPlan, choose
+from keras_softtree.training.resolving import resolve
 
 METHODS = ("random", "grid", "hyperband", "bayesian")
 
 
-def ask_oracle(
-    folder: Path, model: SoftTreeHyperModel, method: str, max_trials: int | None
-) -> None:
+def ask_oracle(folder: Path, plan: SearchPlan, method: str, max_trials: int | None) -> None:
     """Run trials until the oracle stops or, as Keras Tuner's chief, serve the oracle."""
     with tempfile.TemporaryDirectory() as scratch:
-        tuner = _Tuner(_oracle(model, method, max_trials), directory=scratch)
+        tuner = _Tuner(_oracle(plan, method, max_trials), directory=scratch)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)  # Of the Bayesian oracle's fit.
-                tuner.search(folder, model, verbose=0)
+                tuner.search(folder, plan, verbose=0)
         except keras_tuner.errors.FatalError as error:
             raise error.__cause__ or error from None
 
@@ -35,8 +34,8 @@ class _Tuner(keras_tuner.Tuner):
     def pre_create_trial(self) -> None:
         time.sleep(0.05)  # An idle worker would otherwise keep a core busy with asking.
 
-    def run_trial(self, trial: Any, folder: Path, model: SoftTreeHyperModel, verbose: int) -> float:
-        values = choose(trial.hyperparameters, model.space)
+    def run_trial(self, trial: Any, folder: Path, plan: SearchPlan, verbose: int) -> float:
+        values = choose(trial.hyperparameters, plan.space)
         if "tuner/epochs" in trial.hyperparameters.values:
             values["epochs"] = trial.hyperparameters.values["tuner/epochs"]
         # After a parallel search is resumed, an adaptive oracle may ask for other trials.
@@ -44,7 +43,7 @@ class _Tuner(keras_tuner.Tuner):
         if budget and len(known) >= budget and trials.trial_folder(folder, values) not in known:
             raise keras_tuner.errors.FailedTrialError
         try:
-            score = trials.run_trial(folder, model, values)
+            score = trials.run_trial(folder, plan, values)
         except Exception as error:  # Not the trial's own failure, which the tuner would swallow.
             raise keras_tuner.errors.FatalError from error
         if score is None:
@@ -52,28 +51,30 @@ class _Tuner(keras_tuner.Tuner):
         return score
 
 
-class _GridOracle(keras_tuner.oracles.GridSearchOracle):
+class _GridOracle(keras_tuner.Oracle):
     """The stock grid hands out a point only once the one before has ended, so workers idle."""
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        response: dict[str, Any] = super().populate_space(trial_id)
-        if response["values"] is not None:
-            self._populate_next.append(trial_id)
-        return response
+        axes = {axis.name: axis.values for axis in self.get_space().space}
+        points = itertools.islice(itertools.product(*axes.values()), len(self.trials), None)
+        if (point := next(points, None)) is None:
+            return {"status": "IDLE" if self.ongoing_trials else "STOPPED", "values": None}
+        return {"status": "RUNNING", "values": dict(zip(axes, point, strict=True))}
 
 
-def _oracle(model: SoftTreeHyperModel, method: str, max_trials: int | None) -> Any:
+def _oracle(plan: SearchPlan, method: str, max_trials: int | None) -> Any:
     hyperparameters = keras_tuner.HyperParameters()
-    choose(hyperparameters, model.space)
+    choose(hyperparameters, plan.space)
     shared = {
         "objective": keras_tuner.Objective("score", "min"),
         "hyperparameters": hyperparameters,
-        "seed": model.settings.seed + 1,  # It reads 0 as no seed.
+        "seed": (plan.settings.seed or 0) + 1,  # It reads 0 as no seed.
         "max_consecutive_failed_trials": sys.maxsize,
     }
     oracles = keras_tuner.oracles
     if method == "hyperband":
-        oracle = oracles.HyperbandOracle(max_epochs=model.resolve(model.settings).epochs, **shared)
+        epochs = resolve(plan.settings_for({}), plan.dataset).epochs
+        oracle = oracles.HyperbandOracle(max_epochs=epochs, **shared)
         oracle.max_trials = max_trials
         return oracle
     if method == "bayesian":

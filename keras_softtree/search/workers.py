@@ -66,7 +66,7 @@ def _check(folder: Path, children: list[subprocess.Popen[bytes]]) -> None:
     if codes := [child.returncode for child in children if child.poll()]:
         raise InputError(
             f"A process of the search ended with status {codes[0]}. See {folder / LOGS}, and add "
-            "--resume to go on."
+            "`resume=True` to continue."
         )
 
 

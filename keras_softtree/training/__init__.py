@@ -1,7 +1,7 @@
-"""Settings, recipes, and the one training function that everything calls."""
+"""The one training function, which searches, comparisons and reproductions also call."""
 
-from keras_softtree.training.devices import choose_devices
-from keras_softtree.training.settings import Settings
+from keras_softtree.settings import Settings
+from keras_softtree.trainers.devices import choose_devices
 from keras_softtree.training.train import train
 
 __all__ = ["Settings", "choose_devices", "train"]

@@ -1,34 +1,25 @@
-"""The one training function."""
+"""Training a model into a run folder."""
 
 import json
 import os
-import time
 import zlib
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import keras
+from typing import Any
 
 from keras_softtree import files
-from keras_softtree.columns import with_columns
-from keras_softtree.data import Dataset, Schema, load_dataset
+from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, listing
 from keras_softtree.extras import require_extra
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import KerasPredictor, running_score, score
-from keras_softtree.training import building, checkpoint, recipes, stopping
-from keras_softtree.training.classic import Grower
-from keras_softtree.training.devices import Devices, choose_devices
-from keras_softtree.training.history import draw_curves, write_history
-from keras_softtree.training.learner import Learner
-from keras_softtree.training.loop import run_epochs
-from keras_softtree.training.settings import Settings
-
-Job: TypeAlias = Learner | Grower
+from keras_softtree.scoring import score
+from keras_softtree.settings import Settings
+from keras_softtree.trainers.trainer import Job, TrainingResult
+from keras_softtree.training.preparing import load_for, prepare
+from keras_softtree.training.resolving import inapplicable
 
 
 def train(
@@ -36,6 +27,8 @@ def train(
     out: str | os.PathLike[str],
     settings: Settings | None = None,
     *,
+    callbacks: Sequence[Any] | None = None,
+    loss: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     tensorboard: bool = False,
@@ -44,15 +37,17 @@ def train(
     """Train a model on DATA, and write it to a run folder.
 
     Nothing is written until the settings, the data and the model have all been checked. Python's,
-    NumPy's and Keras's global random generators are seeded with `settings.seed`.
+    NumPy's and Keras's global random generators are seeded with the run's seed.
 
     Args:
-        data: A TFDS name, a path, arrays named as in an `.npz`, a DataFrame, a loaded `Dataset`,
-            or None for the bundled digits.
+        data: A TFDS name, a path, arrays named as in an `.npz`, a DataFrame, a `tf.data.Dataset`,
+            the result of `load_dataset`, or None for the bundled digits.
         out: The run folder.
         settings: What to train, and how.
-        resume: Go on from the run's last checkpoint. The data and settings must be the same, and
-            what the recipe chose for the run stands.
+        callbacks: Keras callbacks, as for `fit`.
+        loss: A Keras loss, its name or a function, in place of cross-entropy or the squared error.
+        resume: Continue from the run's last checkpoint. Settings that you leave out are read from
+            the run. The others, the data and the loss must be the same.
         overwrite: Replace a run that is already in `out`, once the new one has finished.
         tensorboard: Also write logs for TensorBoard.
         score_test: Score the test split at the end. Turn it off while choosing settings.
@@ -62,22 +57,27 @@ def train(
     """
     settings, folder = settings or Settings(), Path(out)
     if resume and overwrite:
-        raise InputError("Choose one of resume and overwrite.")
+        raise InputError("Choose one of `resume` and `overwrite`.")
     if tensorboard:
         require_extra("tensorboard")
-    devices = choose_devices(settings.replicas)
 
     def check_folder() -> Run | None:
-        choices = ", or use --resume or --overwrite"
+        choices = ", or use `resume=True` or `overwrite=True`"
         writing.check_destination(folder, run.RECORD, resume or overwrite, choices)
         return writing.latest_run(folder)
 
-    schema = None
     if (earlier := check_folder()) and resume:
-        settings, schema = recipes.as_chosen_before(settings, earlier.settings), earlier.schema
-    dataset = data if isinstance(data, Dataset) else load_for(data, settings, schema)
-    job = prepare(dataset, settings, devices)
-    record = writing.describe(dataset, job.data.schema, job.settings.to_json())
+        settings = settings.continuing(earlier.settings)
+        dataset = load_for(data, settings, earlier.schema)
+        writing.check_same_data(folder, earlier.record, dataset.fingerprint)
+        # A record may have values for options that had no effect.
+        stored, wanted = earlier.settings, settings.to_json()
+        unused = inapplicable(settings, dataset)
+        settings = settings.without(name for name in unused if stored.get(name) == wanted[name])
+    else:
+        dataset = load_for(data, settings)
+    trainer = prepare(dataset, settings, callbacks or (), loss)
+    job, devices, record = trainer.job, trainer.job.devices, _record(dataset, trainer.job)
     if not devices.agree(
         zlib.crc32(json.dumps([record["data"]["fingerprint"], record["settings"]]).encode())
     ):
@@ -87,122 +87,69 @@ def train(
         if devices.is_chief:
             stack.enter_context(writing.locked(folder))
             earlier = check_folder()  # Another process may have written here since the first look.
-        position, work = checkpoint.Position(), folder
+        step, work = 0, folder
         if resumed := earlier if resume else None:
-            writing.check_same(folder, resumed.record, record)
+            writing.check_same(folder, resumed.record, record, inapplicable(settings, dataset))
             if resumed.finished:
                 note(f"{folder} has already finished.")
                 return Run(folder)
-            if isinstance(job, Learner):
-                position = checkpoint.restore(resumed.path / run.CHECKPOINT, job.variables)
+            step = trainer.restore(resumed.path / run.CHECKPOINT)
         if devices.is_chief and earlier and (overwrite or earlier.path != folder):
             work = stack.enter_context(writing.replacing(folder, resume))
         if devices.is_chief and not resumed:
             files.write_json(work / run.RECORD, record)
-        if not devices.agree(position.step):
+        if not devices.agree(step):
             raise InputError(f"The workers see different checkpoints. They must share {folder}.")
 
-        _announce(job, position.step)
-        model = fit(job, position, work if devices.is_chief else None, tensorboard)
+        _describe_data(job.data)
+        note(trainer.plan())
+        result = trainer.train(work if devices.is_chief else None, tensorboard)
         if devices.is_chief:
-            _finish(work, job, model, position, score_test)
+            _finish(work, job.data, result, score_test)
     devices.agree(0)
     return Run(folder)
 
 
-def load_for(data: Data, settings: Settings, resumed: Schema | None = None) -> Dataset:
-    """Load DATA as these settings need it and, to resume a run, as that run read it."""
-    return load_dataset(
-        data,
-        regression=None if settings.task is None else settings.regression,
-        image_shape=building.backbone_input_shape(settings),
-        target=settings.target,
-        categorical=settings.categorical,
-        ignore=settings.ignore,
-        jpeg_draft=resumed is None or resumed.jpeg_draft,
-    )
+def _record(dataset: Dataset, job: Job) -> dict[str, Any]:
+    from keras_softtree.trainers.targets import describe_loss
+
+    record = writing.describe(dataset, job.data.schema, job.settings.to_json())
+    return record if job.loss is None else record | {"loss": describe_loss(job.loss)}
 
 
-def split_for_validation(dataset: Dataset, settings: Settings) -> Dataset:
-    """The data as a run with these resolved settings sees it."""
-    count = recipes.validation_rows(settings, len(dataset.train))
-    return dataset.for_training(count, settings.seed)
-
-
-def prepare(dataset: Dataset, settings: Settings, devices: Devices) -> Job:
-    """The first half of `train`: choose the open settings, and check that they can be trained."""
-    settings = recipes.resolve(settings, dataset, devices.replicas)
-    data = split_for_validation(dataset, settings)
-    if not data.validation:
-        settings = replace(settings, patience=0)
-    return Grower(settings, data) if settings.classic else Learner(settings, data, devices)
-
-
-def fit(
-    job: Job, position: checkpoint.Position, folder: Path | None = None, tensorboard: bool = False
-) -> keras.Model:
-    """The second half. For a table, the model that it returns takes codes."""
-    if isinstance(job, Learner):
-        run_epochs(job, position, folder, tensorboard)
-        return job.result()
-    began = time.monotonic()
-    model = job.grow()
-    position.seconds = time.monotonic() - began
-    return model
-
-
-def _announce(job: Job, step: int) -> None:
-    data, schema, settings = job.data, job.data.schema, job.settings
-    kind = f"{schema.outputs:,} classes" if schema.class_names else "regression"
-    shape = "x".join(map(str, schema.input_shape)) + (" columns" if schema.columns else "")
+def _describe_data(data: Dataset) -> None:
+    schema, columns = data.schema, data.schema.columns or ()
+    kind = f"{schema.outputs:,} classes" if schema.is_classification else "regression"
+    shape = "x".join(map(str, schema.input_shape)) + (" columns" if schema.is_table else "")
     note(
         f"{data.source}: {len(data.train):,} training, {len(data.validation or ()):,} validation "
         f"and {len(data.test or ()):,} test rows of {shape}; {kind}."
     )
     for title, names in (
-        ("Numbers", [c.name for c in schema.columns or () if c.categories is None]),
-        ("Categories", [c.name for c in schema.columns or () if c.categories]),
-        (
-            "Of no use, as no text repeats",
-            [c.name for c in schema.columns or () if c.categories == ()],
-        ),
+        ("Numbers", [c.name for c in columns if c.categories is None]),
+        ("Categories", [c.name for c in columns if c.categories]),
+        ("Of no use, as no text repeats", [c.name for c in columns if c.categories == ()]),
     ):
         if names:
             note(f"{title}: {listing(names, 20)}.")
-    if isinstance(job, Grower):
-        note(f"Growing {settings.head}.")
-        return
-    at_most = "up to " if settings.patience else ""
-    replicas = f" on {settings.replicas} replicas" if settings.replicas > 1 else ""
-    note(
-        f"Training {job.model().count_params():,} weights for {at_most}"
-        f"{settings.epochs} epochs in "
-        f"batches of {settings.batch_size}{replicas}{f', from step {step:,}' if step else ''}."
-    )
 
 
-def _finish(
-    folder: Path, job: Job, model: keras.Model, position: checkpoint.Position, score_test: bool
-) -> None:
-    data, history = job.data, position.history
-    splits = {"validation": data.validation, "test": data.test if score_test else None}
+def _finish(folder: Path, data: Dataset, result: TrainingResult, score_test: bool) -> None:
+    from keras_softtree.layers.column_codes import with_columns
+    from keras_softtree.scoring.keras_predictor import KerasPredictor
+    from keras_softtree.trainers.history import draw_curves
 
-    def scores(predictor: KerasPredictor) -> dict[str, Any]:
+    def scores(model: Any, routing: str | None = None) -> dict[str, Any]:
+        predictor = KerasPredictor(model, data.schema, routing)
+        splits = {"validation": data.validation, "test": data.test if score_test else None}
         return {name: score(predictor, split) for name, split in splits.items() if split}
 
-    predictor = KerasPredictor(model, data.schema)
-    metrics: dict[str, Any] = scores(predictor)
-    metrics |= {"weights": model.count_params(), "seconds": position.seconds}
-    if isinstance(job, Grower):
-        row = {"epoch": 1, **running_score(predictor, data.train.sample(20_000))}
-        validation = metrics.get("validation", {})
-        row |= {f"validation_{k}": v for k, v in validation.items() if k in row}
-        history = [{k: v for k, v in row.items() if not k.endswith("rows")}]
-        write_history(folder, history, tensorboard=False)
-    elif job.source is not None:
-        metrics["before_training"] = scores(KerasPredictor(job.source, data.schema, "hard"))
-    if job.settings.patience and data.validation:
-        metrics["kept_epoch"] = stopping.kept_epoch(history, len(data.validation))
-        note(f"Kept the weights of epoch {metrics['kept_epoch']}.")
-    draw_curves(folder, history)
-    writing.finish(folder, with_columns(model, data.schema.columns), metrics)
+    metrics = scores(result.model)
+    metrics |= {"weights": result.model.count_params(), "seconds": result.seconds}
+    if result.before_training is not None:
+        metrics["before_training"] = scores(result.before_training, "hard")
+    if result.kept_epoch is not None:
+        metrics["kept_epoch"] = result.kept_epoch
+        note(f"Kept the weights of epoch {result.kept_epoch}.")
+    draw_curves(folder, result.history)
+    writing.finish(folder, with_columns(result.model, data.schema.columns), metrics)

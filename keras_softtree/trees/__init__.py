@@ -1,5 +1,5 @@
 """Trees as NumPy arrays, with no Keras."""
 
-from keras_softtree.trees.shape import MAX_DEPTH, TreeShape
+from keras_softtree.trees.shape import TreeShape
 
-__all__ = ["MAX_DEPTH", "TreeShape"]
+__all__ = ["TreeShape"]

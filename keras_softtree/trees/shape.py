@@ -7,8 +7,6 @@ import numpy as np
 
 from keras_softtree.errors import InputError, listing
 
-MAX_DEPTH = 16
-
 
 def level_of(node: int) -> int:
     """The number of gates above a node."""

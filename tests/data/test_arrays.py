@@ -106,7 +106,7 @@ def test_broken_files_are_named(npz):
     whole = path.read_bytes()
     for content in (whole[:500], b"", pickle.dumps(CLEAN), whole[:300] + b"?!" + whole[302:]):
         path.write_bytes(content)
-        with pytest.raises(InputError, match=r"data\.npz is not a whole"):
+        with pytest.raises(InputError, match=r"data\.npz is truncated"):
             load_dataset(path)
     with pytest.raises(InputError, match="It has: images"):
         load_dataset(npz(images=X))

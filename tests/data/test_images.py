@@ -50,7 +50,7 @@ def test_pictures_follow_the_scale_of_the_model(tmp_path):
     Image.fromarray(GREY).save(path := tmp_path / "a.png")
     unit = load_inputs(path, Schema((8, 12, 1), 1, ("a", "b"), 2))
     assert_allclose(unit.inputs()[0, ..., 0], GREY / 255, atol=1e-6)
-    with pytest.raises(InputError, match="not plain grey or colour pixels"):
+    with pytest.raises(InputError, match="not known to be plain grey or colour pixels"):
         load_inputs(path, Schema((8, 12, 1), None, ("a", "b"), 2))
 
 

@@ -1,7 +1,6 @@
 """Pixels on another scale than in training, and labels that could mean two things."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -23,7 +22,7 @@ SCALES = {
 
 
 def stored(data):
-    return Schema.from_json(json.loads(json.dumps(asdict(load_dataset(data).schema))))
+    return Schema.from_json(json.loads(json.dumps(load_dataset(data).schema.to_json())))
 
 
 @pytest.mark.parametrize("trained", SCALES)
@@ -61,7 +60,7 @@ def test_dark_or_noisy_pictures_and_outlying_features_pass():
 
 def test_image_files_are_refused_for_a_model_of_other_pixels(tmp_path):
     Image.fromarray(X[0]).save(tmp_path / "a.png")
-    with pytest.raises(InputError, match="not plain grey or colour pixels"):
+    with pytest.raises(InputError, match="not known to be plain grey or colour pixels"):
         load_inputs(tmp_path / "a.png", stored({"x": X // 16, "y": Y}))
 
 

@@ -6,12 +6,11 @@ from numpy.testing import assert_allclose
 
 from keras_softtree.data import load_dataset
 from keras_softtree.explain import describe_tree, plot_tree, prune, pruning
-from keras_softtree.explain.pruning import with_leaves
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
 from keras_softtree.training import Settings
-from keras_softtree.training.train import split_for_validation
+from keras_softtree.training.preparing import split_for_validation
 from tests.helpers import array, assert_one_message, normal, softtree
 from tests.layers.test_soft_tree import built, shapes
 
@@ -21,7 +20,7 @@ def test_rows_that_keep_their_leaf_keep_their_answer(shape, linear, seed):
     arguments = {"depth": shape.depth, "leaf_nodes": shape.leaf_nodes, "linear_leaves": linear}
     tree, x = built(units=2, routing="hard", **arguments), normal(6, 4, seed=seed)
     kept = sorted({0, shape.num_leaves - 1, *array(tree.leaf_index(x)).tolist()})
-    smaller = with_leaves(tree, kept)
+    smaller = tree.with_leaves(kept)
     assert (smaller.shape.num_leaves, smaller.gates.kernel.shape[1]) == (len(kept), len(kept) - 1)
     assert_allclose(array(smaller(x)), array(tree(x)), atol=1e-6)
 

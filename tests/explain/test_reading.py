@@ -75,9 +75,7 @@ def test_evidence_through_a_backbone_adds_up_to_the_change_in_the_logit(digits_r
     row, mean = tree.split.inputs([0])[0], tree.means[0]
     assert_allclose(mean, tree.split.inputs().mean(axis=0), rtol=1e-4, atol=1e-4)
     decision = explain_input(digits_run, row, baseline=mean)
-    logits = array(
-        tree.subject.tree.gates(tree.subject.features(np.stack([row, mean])), logits=True)
-    )
+    logits = array(tree.source.tree.gates(tree.source.features(np.stack([row, mean])), logits=True))
     for step in decision.steps:
         change = (logits[0] - logits[1])[step.node] * (1 if step.went_left else -1)
         assert step.evidence.sum() == pytest.approx(change, rel=0.03, abs=0.5)
@@ -85,7 +83,7 @@ def test_evidence_through_a_backbone_adds_up_to_the_change_in_the_logit(digits_r
         decision.leaf_probability
     )
     assert len(plot_decision(decision).axes) == 6
-    assert tree.subject.gate_weights is None
+    assert tree.source.gate_weights is None
 
 
 def test_raw_pixel_gates_are_drawn_and_names_stay_text(tmp_path):
@@ -97,7 +95,7 @@ def test_raw_pixel_gates_are_drawn_and_names_stay_text(tmp_path):
     model = randomise(keras.Sequential([keras.Input((8, 8)), *layers]))
     names = [r"$\nope$", "<script>alert(1)</script>", "a\nb"]
     tree = describe_tree(model, stripes(), class_names=names)
-    assert_allclose(tree.subject.gate_weights[1].ravel(), array(layers[-1].gates.kernel)[:, 1])
+    assert_allclose(tree.source.gate_weights[1].ravel(), array(layers[-1].gates.kernel)[:, 1])
     figure = plot_tree(tree)
     figure.savefig(tmp_path / "tree.png")
     assert figure.axes[0].images[0].get_array().shape == (8, 16, 3)  # The mean and the weights.

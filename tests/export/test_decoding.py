@@ -13,7 +13,7 @@ from PIL import Image, PngImagePlugin
 
 from keras_softtree import InputError
 from keras_softtree.data import Schema, load_inputs
-from keras_softtree.export.decoding import decode_pictures
+from keras_softtree.formats.decoding import decode_pictures
 from tests.data.test_images import VARIANTS
 
 CHANNELS = {"grey": (0, 1), "rgb": (2, 3), "palette": (3, 1), "grey-alpha": (4, 2), "rgba": (6, 4)}

@@ -16,7 +16,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 from keras_softtree import InputError
 from keras_softtree.data import load_dataset
 from keras_softtree.explain import explain_input
-from keras_softtree.export import export, savedmodel, tflite
+from keras_softtree.export import export
+from keras_softtree.formats import savedmodel_writer as savedmodel
+from keras_softtree.formats import tflite_writer as tflite
 from keras_softtree.inference import evaluate, open_model, predict
 from tests.helpers import array, assert_one_message, softtree, stripes
 
@@ -98,7 +100,7 @@ def test_mobile_tools_find_the_scores_first_and_their_labels(digits_run, lite):
 
 def test_the_scores_can_be_the_only_output(digits_run, lite, tmp_path):
     command = ["export", digits_run.path, "--scores-only", "--out", out := tmp_path / "m.tflite"]
-    assert_one_message(softtree(*command, "--format", "savedmodel"), "Only TFLite")
+    assert_one_message(softtree(*command, "--format", "savedmodel"), "--scores-only does not")
     softtree(*command, "--format", "tflite")
     assert [o["shape"].tolist() for o in Interpreter(str(out)).get_output_details()] == [[1, 10]]
     assert list(predict(out, "digits")) == list(predict(lite, "digits"))
@@ -171,8 +173,12 @@ def test_mistakes_are_one_message_and_damage_nothing(digits_run, served, lite, t
     before, new = lite.read_bytes(), tmp_path / "new.tflite"
     for run, options, message in [
         (tmp_path, ["tflite", "--out", new], "is not a run"),
-        (digits_run.path, ["tflite", "--out", new, "--quantize", "int8"], "needs data"),
-        (digits_run.path, ["savedmodel", "--out", new, "--quantize", "dynamic"], "Only TFLite"),
+        (digits_run.path, ["tflite", "--out", new, "--quantize", "int8"], "with --data"),
+        (
+            digits_run.path,
+            ["savedmodel", "--out", new, "--quantize", "dynamic"],
+            "has no quantization",
+        ),
         (digits_run.path, ["savedmodel", "--out", served], "folder above"),
         (digits_run.path, ["tflite", "--out", lite], "exists"),
         (

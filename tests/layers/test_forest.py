@@ -116,6 +116,6 @@ def test_constant_leaves_start_with_a_class_each():
     tree = SoftTree(depth=3, num_classes=3)
     tree.build((None, 2))
     assert array(tree.leaves.kernel).argmax(axis=1).tolist() == [0, 1, 2, 0, 1, 2, 0, 1]
-    assert Readable(keras.Sequential([tree])).path_loss == 0
+    assert Readable(keras.Sequential([tree])).term_weights.path_loss == 0
     too_few_leaves = Readable(keras.Sequential([SoftTree(depth=3, num_classes=10)]))
-    assert too_few_leaves.information_gain == 0
+    assert too_few_leaves.term_weights.information_gain == 0

@@ -5,7 +5,8 @@ from keras import ops
 from numpy.testing import assert_allclose, assert_array_equal
 
 from keras_softtree import AnnealTemperature, InputError, Readable, SoftTree
-from keras_softtree.readable import terms
+from keras_softtree.layers.readable import terms
+from keras_softtree.layers.readable.objective import Objective
 from keras_softtree.trees import TreeShape
 from tests.helpers import array, normal, randomise
 from tests.layers import naive
@@ -49,13 +50,15 @@ def added_loss(model, x, y, weights=None, loss=SPARSE, **arguments):
 def test_terms_by_hand():
     reach = tensor(np.eye(2)[[0] * 5 + [1] * 5])
     targets = tensor(np.eye(2)[[0, 0, 0, 0, 1, 0, 1, 1, 1, 1]])
-    entropy = array(terms.impurity(reach, targets, table_of(reach, targets), STUMP, True)).mean()
+    entropy = array(
+        terms.impurity(reach, targets, table_of(reach, targets), STUMP, "classes")
+    ).mean()
     assert 1 - entropy / np.log(2) == pytest.approx(0.278, abs=5e-4)
 
     reach, values = tensor(np.eye(2)[[0, 0, 0, 1]]), tensor([[1], [2], [6], [9]])
     table = table_of(reach, values)
     assert_allclose(
-        array(terms.impurity(reach, values, table, STUMP, False)), [4, 1, 9, 0], atol=1e-4
+        array(terms.impurity(reach, values, table, STUMP, "values")), [4, 1, 9, 0], atol=1e-4
     )
     divergence = 0.75 * np.log(1.5) + 0.25 * np.log(0.5)
     assert array(terms.imbalance(reach, table, STUMP, 1)).mean() == pytest.approx(
@@ -64,7 +67,18 @@ def test_terms_by_hand():
 
     reach, leaves = tensor([[0.25, 0.75]]), tensor(np.log([[[1, 1], [1, 3]]]))
     expected = 0.25 * np.log(2) + 0.75 * np.log(4)
-    assert_allclose(array(terms.path_loss(reach, tensor([[1, 0]]), leaves, True)), [expected], 1e-6)
+    y = tensor([[1, 0]])
+    found = terms.expected_loss(y, y, Objective("classes"), ops.softmax, reach, leaves)
+    assert_allclose(array(found), [expected], 1e-6)
+
+
+def test_one_sigmoid_has_the_entropy_of_two_classes():
+    reach, yes = ops.softmax(tensor(normal(9, 2))), np.arange(9)[:, None] % 2
+    one, two = (
+        array(terms.impurity(reach, targets, table_of(reach, targets), STUMP, task))
+        for targets, task in ((tensor(yes), "labels"), (tensor(np.c_[1 - yes, yes]), "classes"))
+    )
+    assert_allclose(one, two, rtol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [True, False])
@@ -87,7 +101,9 @@ def test_a_constant_table_gives_the_true_impurity_and_its_gradient(classes):
     def ours(logits):
         reach = ops.softmax(logits)
         table = ops.stop_gradient(table_of(reach, targets))
-        return ops.sum(terms.impurity(reach, targets, table, shape, classes))
+        return ops.sum(
+            terms.impurity(reach, targets, table, shape, "classes" if classes else "values")
+        )
 
     logits = tensor(normal(12, 4))
     assert_allclose(array(ours(logits)), array(exact(logits)), rtol=1e-4)
@@ -99,9 +115,7 @@ def test_a_teacher_may_give_probabilities_or_logits():
     student, wanted = tensor([[0.5, 0.5]]), np.array([[0.9, 0.1]])
     divergence = 4 * (0.75 * np.log(1.5) + 0.25 * np.log(0.5))  # Softened, 0.9 becomes 0.75.
     for teacher in (wanted, np.log(wanted) + 7):
-        assert_allclose(
-            array(terms.distillation(student, tensor(teacher), 2, True)), divergence, 1e-4
-        )
+        assert_allclose(array(terms.distillation(student, tensor(teacher), 2)), divergence, 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -207,9 +221,6 @@ def test_models_that_it_cannot_train_are_named():
         Readable(keras.Sequential([keras.layers.Dense(2)]))
     with pytest.raises(InputError, match="output is that of a SoftTree"):
         added_loss(keras.Sequential([SoftTree(units=3), keras.layers.Dense(4, "softmax")]), x, y)
-    logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    with pytest.raises(InputError, match="num_classes"):
-        added_loss(keras.Sequential([SoftTree(units=4)]), x, y, loss=logits)
 
 
 def test_an_upper_level_is_balanced_whatever_happens_below_it():

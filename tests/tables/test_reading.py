@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from keras_softtree import InputError
-from keras_softtree.columns import Column, ColumnCodes
+from keras_softtree.columns import Column
 from keras_softtree.data import categories, load_dataset, load_inputs, table_files
 from keras_softtree.data.cells import Cells
-from keras_softtree.training.features import fit_features
+from keras_softtree.layers.column_codes import ColumnCodes
+from keras_softtree.trainers.features import fit_features
 
 CLEAN = "mass,coat,kind\n1.5,fur,cat\n1234.25,wool,dog\n,fur,cat\n-3,,dog\n"
 CODES = [[1.5, 0], [1234.25, 1], [np.nan, 0], [-3, np.nan]]
@@ -70,7 +71,7 @@ MANY = "mass,kind\n" + "".join(f"{i},{'ab'[i % 2]}\n" for i in range(30))
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (CLEAN, {"target": None}, "--target.*mass, coat, kind"),
+        (CLEAN, {"target": None}, "`target`.*mass, coat, kind"),
         (CLEAN, {"target": "knd"}, "no target column 'knd'. Did you mean 'kind'"),
         (CLEAN, {"ignore": ["colour"]}, "no column 'colour'"),
         (CLEAN, {"regression": True}, "'cat' in column 'kind', line 2"),

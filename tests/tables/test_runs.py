@@ -14,7 +14,8 @@ from keras_softtree.explain import describe_tree, explain_input, export_text, pl
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
-from keras_softtree.training import Settings, checkpoint, stopping, train
+from keras_softtree.trainers import checkpoint, stopping
+from keras_softtree.training import Settings, train
 from tests.helpers import assert_one_message, assert_same_weights, softtree, stripes
 from tests.tables.pets import pets
 
@@ -161,12 +162,12 @@ def test_a_soft_trees_rules_do_what_they_say(compared, table, tmp_path):
     condition = tree.rules[0].condition.replace("≥", ">=").replace("≤", "<=")
     condition = condition.replace("mass (kg)", "mass").replace("[age is missing]", "gap")
     values = {"mass": frame["mass (kg)"], "gap": frame["age"].isna() * 1}
-    values["age"] = frame["age"].fillna(next(t.fill for t in tree.subject.terms if t.column == 2))
+    values["age"] = frame["age"].fillna(next(t.fill for t in tree.source.terms if t.column == 2))
     for coat in ("feathers", "fur", "wool"):
         condition = condition.replace(f"[coat is {coat}]", coat).replace(f"coat is {coat}", coat)
         condition = condition.replace(f"coat is not {coat}", f"1 - {coat}")
         values[coat] = (frame["coat"] == coat) * 1
-    goes_left = tree.subject.tree.leaf_index(tree.subject.features(tree.split.inputs())).numpy() < 4
+    goes_left = tree.source.tree.leaf_index(tree.source.features(tree.split.inputs())).numpy() < 4
     assert np.mean(eval(condition, values) == goes_left) == tree.rules[0].agreement >= 0.95
 
     pruned = prune_run(compared / "tree", table, tmp_path / "p")

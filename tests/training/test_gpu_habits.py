@@ -9,13 +9,17 @@ import tensorflow as tf
 from sklearn.tree import DecisionTreeClassifier
 
 from keras_softtree import SoftForest, SoftTree, from_sklearn, soften
-from keras_softtree.columns import Column, ColumnCodes
+from keras_softtree.columns import Column
 from keras_softtree.data import load_dataset
 from keras_softtree.explain import describe_tree
 from keras_softtree.export import export
-from keras_softtree.scoring import KerasPredictor
-from keras_softtree.training import Settings, batches, choose_devices, recipes
-from keras_softtree.training.learner import Learner
+from keras_softtree.heads import HEADS
+from keras_softtree.layers.column_codes import ColumnCodes
+from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.trainers import batches
+from keras_softtree.trainers.trainer import Job
+from keras_softtree.training import Settings, choose_devices
+from keras_softtree.training.resolving import resolve
 from tests.helpers import normal, stripes
 
 TF32 = tf.config.experimental.tensor_float_32_execution_enabled
@@ -38,7 +42,7 @@ def test_answers_are_worked_out_without_tf32_and_the_setting_is_put_back(tmp_pat
     tree = describe_tree(model, data)
     assert set(seen) == {False}
 
-    predictor = KerasPredictor(model, tree.subject.schema)
+    predictor = KerasPredictor(model, tree.source.schema)
     answer, predictor._answer = predictor._answer, lambda x: seen.append(TF32()) or answer(x)
     predictor(data["x"])
     assert (seen[-1], TF32()) == (False, True)
@@ -80,7 +84,7 @@ def test_an_overflow_on_the_second_replica_skips_the_step_on_both(monkeypatch):
     dataset, strategy = load_dataset(stripes(64)), choose_devices(2).strategy
     settings = Settings(backbone="none", head="mlp", epochs=1, mixed_precision=True)
     gpus = SimpleNamespace(strategy=strategy, replicas=2, has_gpu=True)
-    learner = Learner(recipes.resolve(settings, dataset, 2), dataset, gpus)
+    learner = HEADS["mlp"].trainer(Job(resolve(settings, dataset, 2), dataset, gpus)).learner
     optimizer, start = learner._optimizer, learner.model().get_weights()
 
     def scale_loss(loss):
@@ -108,7 +112,7 @@ def test_gpu_memory_is_taken_as_needed(monkeypatch):
 
 
 def test_a_classic_head_takes_one_of_several_devices():
-    assert recipes.resolve(Settings(head="cart"), load_dataset(stripes()), 4).replicas == 1
+    assert resolve(Settings(head="cart"), load_dataset(stripes()), 4).replicas == 1
 
 
 def test_layers_that_xla_cannot_run_say_so():

@@ -7,18 +7,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from keras_softtree import SoftTree
 from keras_softtree.data import Schema, load_dataset
+from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.models import assemble, conv_backbone, wide_resnet
-from keras_softtree.training import Settings, recipes
-from keras_softtree.training.batches import Batches, augment
-from keras_softtree.training.building import Fitted, build_model, input_statistics
-from keras_softtree.training.sharing import SharedSteps
+from keras_softtree.recipes.paper import PAPER
+from keras_softtree.trainers.batches import Batches, augment
+from keras_softtree.trainers.learner import decay_penalty
+from keras_softtree.trainers.preprocessing import input_statistics
+from keras_softtree.trainers.sharing import SharedSteps
+from keras_softtree.training import Settings
+from keras_softtree.training.preparing import prepare
+from keras_softtree.training.resolving import resolve
 from tests.helpers import array, normal, stripes
 
 
 def paper(shape, classes, rows):
     schema = Schema(shape, 255, tuple(map(str, range(classes))), classes)
     dataset = SimpleNamespace(schema=schema, train=range(rows), validation=None)
-    return recipes.resolve(Settings(recipe="paper"), dataset, 1), schema
+    return resolve(Settings(recipe="paper"), dataset, 1), schema
 
 
 @pytest.mark.parametrize(
@@ -35,14 +40,14 @@ def paper(shape, classes, rows):
 )
 def test_the_paper_recipe_is_as_written(data, expected, rates):
     settings, schema = paper(*data)
-    held = recipes.validation_rows(settings, data[2])
+    held = held_out_rows(settings.validation_fraction, data[2])
     assert (held, settings.batch_size, settings.flip, settings.weight_decay) == expected
     assert settings.shift == 4 * settings.flip
     assert (settings.keep_probability, settings.drop_mode) == (0.5, "dropconnect")
     assert not any([settings.information_gain, settings.path_loss, settings.label_smoothing])
-    schedule = recipes.learning_rate(settings, schema, steps_per_epoch=100)
+    schedule = PAPER.schedule(settings, schema, steps_per_epoch=100)
     assert {step: float(schedule(step)) for step in rates} == pytest.approx(rates)
-    optimizer = recipes.optimizer(settings, schedule, None)
+    optimizer = PAPER.optimizer(settings, schedule, None)
     assert (type(optimizer), optimizer.momentum) == (keras.optimizers.SGD, 0.9)
     assert optimizer.weight_decay is None
 
@@ -58,30 +63,30 @@ def test_the_paper_recipe_is_as_written(data, expected, rates):
 def test_constant_leaves_on_pixels_learn_faster_than_their_gates(shape, depth, expected):
     schema = Schema(shape, None, tuple("0123456789"), 10)
     dataset = SimpleNamespace(schema=schema, train=range(60_000), validation=None)
-    own = recipes.resolve(Settings(backbone="none", leaves="constant", depth=depth), dataset, 1)
+    own = resolve(Settings(backbone="none", leaves="constant", depth=depth), dataset, 1)
     found = (own.learning_rate, own.temperature, own.information_gain, own.path_loss)
     assert found == pytest.approx(expected)
 
 
+def paper_model(images):
+    data = load_dataset({"x": images, "y": np.arange(len(images)) % 10})
+    return prepare(data, Settings(recipe="paper", validation_fraction=0)).blank_model()
+
+
 def test_the_paper_model_has_the_weights_counted_by_hand():
-    settings, schema = paper((28, 28, 1), 10, 60_000)
-    ones = np.ones((28, 28, 1))
-    model = build_model(
-        settings, schema, Fitted(lambda: recipes.input_scaling(settings, schema, ones, ones))
-    )
+    model = paper_model(stripes(20, side=28)["x_train"])
     convolutions = 80 + 1168 + 2320 + 4640
     assert model.count_params() == convolutions + (7 * 7 * 32 + 1) * 100 + 31 * 101 + 32 * 10 * 100
     assert_allclose(array(model.layers[1](np.full((1, 28, 28, 1), 51.0))), 0.2, rtol=1e-6)
 
 
 def test_the_paper_subtracts_the_mean_and_decays_kernels_through_the_loss():
-    settings, schema = paper((4, 4, 3), 10, 50_000)
-    mean = np.arange(48.0).reshape(4, 4, 3)
-    scaling = recipes.input_scaling(settings, schema, mean, mean)
+    mean = np.arange(48.0).reshape(4, 4, 3) + 100
+    scaling = paper_model(np.stack([mean - 100, mean + 100] * 10)).layers[1]
     assert_allclose(array(scaling(mean[None] + 51)), 0.2, rtol=1e-5)
     dense = keras.layers.Dense(3, kernel_initializer="ones", bias_initializer="ones")
     dense.build((None, 2))
-    assert float(recipes.decay_penalty(settings, dense)) == pytest.approx(5e-5 * 6)
+    assert float(decay_penalty(dense, 1e-4)) == pytest.approx(5e-5 * 6)
 
 
 @pytest.mark.parametrize(("width", "millions"), [(1, 0.37), (2, 1.47)])
@@ -132,7 +137,7 @@ def test_shared_steps_equal_training_a_matrix_for_each_upper_node():
     kernel, shared, gradient = tree.leaves.kernel, SharedSteps(tree), normal(16, 2, 3)
     before = array(kernel)
     keras.optimizers.SGD(1.0).apply([shared.gradient([kernel], [gradient])], [shared.variable])
-    shared.hand_down()
+    shared.apply_to_leaves()
     for leaf in range(16):
         under_each_node = [
             gradient[leaf // size * size :][:size].sum(axis=0) for size in (16, 8, 4)

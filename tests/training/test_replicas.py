@@ -7,8 +7,10 @@ import pytest
 from keras_softtree import InputError, Readable, SoftTree
 from keras_softtree.data import load_dataset
 from keras_softtree.inference import evaluate
-from keras_softtree.training import Settings, batches, choose_devices, recipes, train
-from keras_softtree.training.learner import Learner
+from keras_softtree.trainers import batches
+from keras_softtree.training import Settings, choose_devices, train
+from keras_softtree.training.preparing import prepare
+from keras_softtree.training.resolving import resolve
 from tests.helpers import array, assert_same_weights, normal, randomise, stripes
 
 CONV = Settings(depth=3, z_dim=8, epochs=1, batch_size=32, keep_probability=0.5, dropout=0)
@@ -19,7 +21,7 @@ CONV = Settings(depth=3, z_dim=8, epochs=1, batch_size=32, keep_probability=0.5,
     [
         {"leaf_balance": 0.5, "l2": 0.01, "shift": 2, "flip": True},
         {"recipe": "paper", "backbone": "wrn-28-1", "weight_decay": 0.01, "information_gain": 1},
-        {"backbone": "none"},
+        {"backbone": "none", "z_dim": None},
     ],
     ids=["default", "paper", "shared steps"],
 )
@@ -27,8 +29,9 @@ def test_one_step_on_two_replicas_equals_one_on_a_single_device(change, monkeypa
     monkeypatch.setattr(batches, "_BLOCK_BYTES", 0)
     dataset, stepped = load_dataset(stripes(64)), []
     for replicas in (1, 2):
-        settings = recipes.resolve(replace(CONV, **change), dataset, replicas)
-        learner = Learner(settings, dataset, choose_devices(replicas))
+        learner = prepare(
+            dataset, replace(CONV, replicas=replicas, validation_fraction=0, **change)
+        ).learner
         start = learner.model().get_weights()
         steps, loss = next(learner.take_steps(0))
         assert steps == 1
@@ -71,7 +74,7 @@ def test_readable_fits_the_same_under_a_strategy():
 
 
 def test_a_batch_is_rounded_up_to_split_evenly():
-    assert recipes.resolve(CONV, load_dataset(stripes(100)), 3).batch_size == 33
+    assert resolve(CONV, load_dataset(stripes(100)), 3).batch_size == 33
 
 
 def test_asking_too_late_for_more_replicas_is_explained(digits_run):

@@ -10,7 +10,8 @@ import pytest
 
 from keras_softtree import InputError
 from keras_softtree.runs import Run, writing
-from keras_softtree.training import Settings, batches, checkpoint, learner, loop, train
+from keras_softtree.trainers import batches, checkpoint, gradient, learner
+from keras_softtree.training import Settings, train
 from tests.helpers import SOFTTREE, assert_one_message, assert_same_weights, softtree, stripes
 
 DATA = stripes(200)
@@ -40,7 +41,7 @@ def fill_disk_at(patch, number):
         save(path, *arrays, **named)
 
     patch.setattr(checkpoint.np, "savez", savez)
-    patch.setattr(loop, "CHECKPOINT_SECONDS", 0)  # Then every second one is within an epoch.
+    patch.setattr(gradient, "CHECKPOINT_SECONDS", 0)  # Then every second one is within an epoch.
 
 
 @pytest.mark.parametrize(("failing_write", "step"), [(1, 0), (3, 23), (4, 35)])
@@ -124,3 +125,19 @@ def test_a_run_has_one_writer(tmp_path):
     with writing.locked(tmp_path):
         result = softtree("train", "--out", tmp_path, "--backbone", "none")
     assert_one_message(result, "Another process is writing")
+
+
+def test_a_checkpoint_has_names_and_a_version_and_a_newer_one_is_refused(tmp_path):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
+        fill_disk_at(patch, 2)
+        train(DATA, tmp_path, SETTINGS)
+    with np.load(path := tmp_path / "checkpoint.npz") as stored:
+        arrays = dict(stored)
+    assert (arrays["version"], arrays["z/kernel:0"].shape) == (2, (128, 8))
+    np.savez(path, **arrays | {"version": 3})
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+        train(DATA, tmp_path, resume=True)
+    del arrays["z/kernel:0"]
+    np.savez(path, **arrays)
+    with pytest.raises(InputError, match="differs in z/kernel"):
+        train(DATA, tmp_path, resume=True)

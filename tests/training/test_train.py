@@ -1,16 +1,19 @@
+import functools
 import json
 from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from PIL import Image
 
 from keras_softtree import InputError, SoftTree
 from keras_softtree.data import Schema, load_dataset
 from keras_softtree.runs import Run
-from keras_softtree.scoring import KerasPredictor
+from keras_softtree.scoring.keras_predictor import KerasPredictor
 from keras_softtree.training import Settings, train
 from tests.helpers import array, assert_same_weights, normal, stripes, write_class_folders
 
@@ -27,10 +30,28 @@ def test_a_run_holds_what_the_docs_say(digits_run):
         "image_size",
         "target",
         "teacher",
+        *("hidden_units", "num_trees", "feature_fraction", "row_fraction"),  # Of other heads.
     }
     assert [row["epoch"] for row in digits_run.history] == list(range(1, 9))
     with Image.open(digits_run.path / "curves.png") as curves:
-        assert np.asarray(curves).std() > 0
+        assert curves.size == (900, 342)
+
+
+def test_the_curves_and_the_logs_show_the_history(tmp_path, monkeypatch):
+    drawn, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda *a, **k: drawn.append(a[0]) or save(*a, **k))
+    history = train(stripes(), tmp_path, replace(TINY, epochs=3), tensorboard=True).history
+    lines = [list(line.get_ydata()) for axes in drawn[0].axes for line in axes.lines]
+    names = ("loss", "error_percent", "validation_error_percent")
+    assert lines == [[row[name] for row in history] for name in names]
+    logged = {
+        event.step: float(tf.make_ndarray(value.tensor))
+        for record in tf.data.TFRecordDataset(list(map(str, tmp_path.glob("tensorboard/*"))))
+        for event in [tf.compat.v1.Event.FromString(record.numpy())]
+        for value in event.summary.value
+        if value.tag == "loss"
+    }
+    assert logged == pytest.approx({row["epoch"]: row["loss"] for row in history})
 
 
 def test_the_model_is_flat_and_takes_raw_pixels(digits_run):
@@ -54,23 +75,62 @@ def test_the_seed_decides_the_model(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"head": "mlp"},
-        {
-            "leaves": "constant",
-            "l1": 1e-4,
-            "l2": 1e-4,
-            "leaf_balance": 0.1,
-            "final_temperature": 0.5,
-        },
+        {"head": "mlp", "depth": None},
+        {"leaves": "constant"},
         {"recipe": "paper", "backbone": "conv", "batch_size": 8},
         {"backbone": "conv", "mixed_precision": True},
     ],
     ids=str,
 )
 def test_other_models_learn(change, tmp_path):
-    run = train(stripes(90), tmp_path, replace(TINY, **{"epochs": 12, "batch_size": 16, **change}))
+    seen = []
+    spy = keras.callbacks.LambdaCallback(on_train_end=lambda _: seen.extend(spy.model.layers[2:]))
+    settings = replace(TINY, **{"epochs": 12, "batch_size": 16, **change})
+    run = train(stripes(90), tmp_path, settings, callbacks=[spy])
     assert run.metrics["validation"]["error_percent"] == 0
+    assert seen[0].compute_dtype == ("bfloat16" if settings.mixed_precision else "float32")
     assert {layer.compute_dtype for layer in run.model.layers} == {"float32"}
+
+
+@pytest.fixture(scope="module")
+def tree_with(tmp_path_factory):
+    """Trains a tree that has no term, penalty or annealing but those that are asked for."""
+    bare = replace(
+        TINY, epochs=12, batch_size=16, leaves="constant", information_gain=0, path_loss=0
+    )
+
+    @functools.cache
+    def trained(**change):
+        run = train(stripes(90), tmp_path_factory.mktemp("run"), replace(bare, **change))
+        return run.model
+
+    return trained
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_penalty_shrinks_the_gates(penalty, tree_with):
+    sizes = [
+        np.abs(m.layers[-1].gates.kernel).mean() for m in (tree_with(**{penalty: 1}), tree_with())
+    ]
+    assert sizes[0] < 0.2 * sizes[1]
+
+
+def test_leaf_balance_evens_out_the_leaves(tree_with):
+    def rarest_leaf(model):
+        features = keras.Model(model.input, model.layers[-1].input)(
+            stripes(90)["x_train"][..., None]
+        )
+        return array(model.layers[-1].leaf_probabilities(features)).mean(axis=0).min()
+
+    assert rarest_leaf(tree_with(leaf_balance=20)) > rarest_leaf(tree_with()) + 0.05
+
+
+def test_the_final_temperature_scales_the_gates(tree_with):
+    still = {"learning_rate": 1e-9}
+    cold, warm = (
+        tree_with(**still, final_temperature=t).layers[-1].gates.kernel for t in (0.25, 1)
+    )
+    assert_allclose(array(cold), 4 * array(warm), rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [{"num_classes": 3}, {"units": 3}], ids=str)
@@ -109,19 +169,20 @@ def test_any_keras_model_is_a_backbone_and_is_left_as_it_was(tmp_path):
 
 
 def test_a_run_can_teach_another(digits_run, tmp_path):
-    alone, taught = (
-        train(None, tmp_path / name, replace(TINY, epochs=1, teacher=teacher))
-        for name, teacher in (("a", None), ("b", digits_run.path))
-    )
-    assert taught.history[0]["loss"] > alone.history[0]["loss"] + 0.1
+    """The labels are shuffled, so all that the student learns comes from the teacher."""
+    digits = load_dataset()
+    labels = np.random.default_rng(0).permutation(digits.train.targets)
+    data = replace(digits, train=replace(digits.train, targets=labels))
+    run = train(data, tmp_path / "a", replace(TINY, teacher=digits_run.path, distillation=20))
+    assert run.metrics["test"]["error_percent"] < 25
     with pytest.raises(InputError, match="other inputs or classes"):
         train(stripes(), tmp_path / "c", replace(TINY, teacher=digits_run.path))
 
 
 def test_two_rows_train(tmp_path):
-    run = train(stripes(2, classes=2), tmp_path, TINY, tensorboard=True)
-    assert_allclose(array(run.model(stripes(2)["x_train"][..., None])).sum(axis=1), 1, rtol=1e-5)
-    assert list((tmp_path / "tensorboard").glob("events.*"))
+    data = stripes(2, classes=2)
+    run = train(data, tmp_path, replace(TINY, epochs=30))
+    assert (array(run.model(data["x_train"][..., None])).diagonal() > 0.9).all()
 
 
 def lambda_backbone():

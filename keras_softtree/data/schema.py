@@ -1,0 +1,117 @@
+"""What the data is: the kind of input, and the task."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from keras_softtree.columns import Column
+from keras_softtree.data.scale import PixelScale
+from keras_softtree.errors import InputError, check_number
+
+INPUTS = "inputs"
+"""The name of a model's only input."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model takes and returns. Other code asks this for the task and the kind of input."""
+
+    input_shape: tuple[int, ...]
+    """`(height, width, channels)` or `(features,)`."""
+    pixel_max: float | None
+    """The value of a white pixel, 255 or 1. None if the inputs are not plain pixels."""
+    class_names: tuple[str, ...] | None
+    """None for regression."""
+    outputs: int
+    columns: tuple[Column, ...] | None = None
+    """For a table, what each input is."""
+    target: str | None = None
+    """For a table, the name of the column to predict."""
+    pixel_scale: PixelScale | None = field(default=None, compare=False)
+    """The values of the training rows, if they were pixels."""
+    numbered_classes: bool = field(default=True, compare=False)
+    """Whether the training data numbered the classes. If not, their order is only our sorting."""
+    jpeg_draft: bool = field(default=True, compare=False)
+    """Whether large JPEGs are shrunk while they are decoded, which changes pixels slightly."""
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Schema":
+        names, outputs = content["class_names"], int(content["outputs"])
+        if names is not None and len(names) != outputs:
+            raise ValueError(f"there are {len(names)} class names for {outputs} outputs")
+        shape = tuple(map(int, content["input_shape"]))
+        columns = content.get("columns") and tuple(map(Column.from_json, content["columns"]))
+        names = names and tuple(map(str, names))
+        # Older records lack the last three fields. Names that we sorted, or that are the labels
+        # themselves, may or may not have been numbered in the training data.
+        numbered = bool(names) and list(names) != sorted(names) and not any(map(str.isdigit, names))
+        return cls(
+            *(shape, content["white"], names, outputs, columns, content.get("target")),
+            pixel_scale=PixelScale(*stored) if (stored := content.get("pixel_scale")) else None,
+            numbered_classes=content.get("numbered_classes", numbered),
+            jpeg_draft=content.get("jpeg_draft", False),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"white" if k == "pixel_max" else k: value for k, value in asdict(self).items()}
+
+    def overridden(
+        self, class_names: Sequence[str] | None, pixel_max: float | None, target: str | None
+    ) -> "Schema":
+        """This schema with whatever of these the user has said about a model."""
+        given: dict[str, Any] = {}
+        if class_names is not None:
+            count = self.outputs if self.is_classification else None
+            given["class_names"] = check_class_names(class_names, count)
+        if pixel_max is not None and self.is_image:
+            given["pixel_max"] = check_number("white", pixel_max, 0, ends="()")
+        if target is not None:
+            if not self.is_table:
+                raise InputError("`target` applies only to a model that takes a table.")
+            given["target"] = target
+        return replace(self, **given)
+
+    @property
+    def is_classification(self) -> bool:
+        return self.class_names is not None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.is_classification else "regression"
+
+    @property
+    def is_table(self) -> bool:
+        return self.columns is not None
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.input_shape) == 3
+
+    @property
+    def input_size(self) -> int:
+        return math.prod(self.input_shape)
+
+    @property
+    def known_pixel_max(self) -> float | None:
+        """`pixel_max`, unless the training arrays stayed too far below it, as with 0 to 16."""
+        too_dark = (
+            self.pixel_max and self.pixel_scale and self.pixel_scale.peak < self.pixel_max / 8
+        )
+        return None if too_dark else self.pixel_max
+
+    @property
+    def takes_pictures(self) -> bool:
+        """Whether rows are plain grey or colour pixels."""
+        return self.known_pixel_max is not None and self.input_shape[2:] in ((1,), (3,))
+
+
+def check_class_names(names: Sequence[str], probabilities: int | None) -> tuple[str, ...]:
+    """The names as text, if a model that returns this many probabilities can have them."""
+    if len(names) != probabilities:
+        returns = f"{probabilities} probabilities" if probabilities else "something else"
+        raise InputError(
+            f"{len(names)} class names need a model that returns as many probabilities. "
+            f"This one returns {returns}."
+        )
+    return tuple(map(str, names))

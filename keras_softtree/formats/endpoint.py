@@ -1,0 +1,34 @@
+"""What an export computes: a Keras model as a function from named inputs to named outputs."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_softtree.models.loaded import LoadedModel
+
+
+class Endpoint:
+    def __init__(self, loaded: LoadedModel, scores_only: bool = False) -> None:
+        self.loaded, self._scores_only = loaded, scores_only
+        self.specs = {
+            name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in loaded.inputs.items()
+        }
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        result, calls = self.loaded.forward(inputs)
+        if self.loaded.class_names is not None:
+            outputs = {"probabilities": self.loaded.link(result)}
+            if not self._scores_only:  # A float argmax is not a TFLite builtin.
+                outputs["class_index"] = tf.math.top_k(outputs["probabilities"]).indices[..., 0]
+        elif isinstance(result, dict):
+            outputs = dict(result)
+        elif isinstance(result, list | tuple):
+            names = getattr(self.loaded.model, "output_names", None)
+            outputs = dict(
+                zip(names or [f"value_{i}" for i in range(len(result))], result, strict=True)
+            )
+        else:
+            outputs = {"value": result}
+        if calls and "leaf_index" in calls[-1].tree.view_specs() and not self._scores_only:
+            outputs["leaf"] = calls[-1].tree.leaf_index(calls[-1].inputs)
+        return outputs

@@ -1,0 +1,54 @@
+"""A table's columns as the named inputs of a SavedModel."""
+
+import keyword
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_softtree.columns import MISSING_NUMBERS, Column, distinct
+from keras_softtree.layers.column_codes import ColumnCodes, stripped
+
+
+def input_names(columns: Sequence[Column]) -> list[str]:
+    """TensorFlow takes only identifiers. A column whose name is one keeps it.
+
+    >>> input_names([Column(name) for name in ("mass (g)", "class", "1st", "a.b", "a_b")])
+    ['mass__g_', 'class_', 'x1st', 'a_b_', 'a_b']
+    """
+
+    def identifier(name: str) -> str:
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        name = name if name[0].isalpha() else f"x{name}"
+        return f"{name}_" if keyword.iskeyword(name) or name == "self" else name
+
+    names = sorted((column.name for column in columns), key=lambda name: identifier(name) != name)
+    chosen = dict(zip(names, distinct(map(identifier, names)), strict=True))
+    return [chosen[column.name] for column in columns]
+
+
+def specs(columns: Sequence[Column], as_text: bool) -> dict[str, tf.TensorSpec]:
+    return {
+        name: tf.TensorSpec(
+            (None,), tf.string if as_text or column.categories is not None else tf.float32, name
+        )
+        for name, column in zip(input_names(columns), columns, strict=True)
+    }
+
+
+def to_codes(request: dict[str, Any], columns: Sequence[Column]) -> Any:
+    """The matrix that the rest of the model takes. Numbers may come as text."""
+    cells = [request[name] for name in input_names(columns)]
+    for index, column in enumerate(columns):
+        if column.categories is None and cells[index].dtype == tf.string:
+            text, lowered = stripped(cells[index])
+            missing = tf.reduce_any(lowered[:, None] == tf.constant(MISSING_NUMBERS), axis=1)
+            cells[index] = tf.strings.to_number(tf.where(missing, "nan", text))
+    return ColumnCodes(columns)(cells)
+
+
+def from_codes(codes: np.ndarray, columns: Sequence[Column]) -> dict[str, np.ndarray]:
+    """The request that stands for a matrix."""
+    return dict(zip(input_names(columns), map(Column.cells, columns, codes.T), strict=True))

@@ -1,0 +1,1 @@
+"""Training that makes the routing meaningful, with plain `compile` and `fit`."""

@@ -1,0 +1,268 @@
+"""The settings of a run. Each is declared once, here, and the command line derives from that."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, Generic, Literal, NamedTuple, Never, TypeVar
+
+from keras_softtree.defaults import DROP_MODES, MAX_DEPTH
+from keras_softtree.errors import InputError, check_choice, check_integer, check_number
+
+BACKBONES = ("none", "conv", "wrn-28-1", "wrn-28-2")
+
+_MODEL_IN_MEMORY = "<Keras model"
+
+
+class Kind(NamedTuple):
+    """The values that a setting takes."""
+
+    typed_as: Any
+    """Its type on the command line."""
+    check: Callable[[str, Any], Any]
+    """Returns the value in its normal form, or raises `InputError`."""
+
+
+class Option(NamedTuple):
+    group: str
+    kind: Kind
+    help: str
+    off: Any = None
+    """The value that asks for nothing. Every head accepts it, and it is the last default."""
+    search: tuple[Any, ...] | None = ()
+    """The usual values to search. None if trials that differ in it cannot be compared."""
+
+
+def _option(*args: Any, **kwargs: Any) -> Any:
+    return field(default=None, metadata={"option": Option(*args, **kwargs)})
+
+
+def _integer(low: int, high: int | None = None) -> Kind:
+    return Kind(int, partial(check_integer, low=low, high=high))
+
+
+def one_of(*choices: str) -> Any:
+    """A `Literal` type, from choices that are known only at run time."""
+    literal: Any = Literal
+    return literal[choices]
+
+
+def _choice(*choices: str) -> Kind:
+    return Kind(one_of(*choices), partial(check_choice, choices=choices))
+
+
+def _check_flag(name: str, value: Any) -> bool:
+    if value in (True, False):
+        return bool(value)
+    raise InputError(f"`{name}` must be True or False. Received: {value!r}.")
+
+
+def _check_name(name: str, value: Any) -> str:
+    if isinstance(value, str | int):
+        return str(value)
+    raise InputError(f"`{name}` must be a name. Received: {value!r}.")
+
+
+def _check_names(name: str, value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, tuple | list) else [value]
+    return tuple(_check_name(name, column) for column in values)
+
+
+def _check_size(name: str, value: Any) -> tuple[int, ...]:
+    if isinstance(value, str):
+        value = [int(side) if side.isdecimal() else side for side in value.lower().split("x")]
+    sides = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if len(sides) not in (1, 2):
+        raise InputError(f"`{name}` must be a side or (height, width). Received: {value!r}.")
+    return tuple(check_integer(name, side, 1, 4096) for side in (sides[0], sides[-1]))
+
+
+def _check_model(name: str, value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if "keras" in sys.modules and isinstance(value, sys.modules["keras"].Model) and value.built:
+        return value
+    raise InputError(
+        f"`{name}` must be a path or a built Keras model: start it with keras.Input, or call it "
+        f"once. Received: {value!r}."
+    )
+
+
+def _check_backbone(name: str, value: Any) -> Any:
+    value = _check_model(name, value)
+    if isinstance(value, str) and not value.endswith(".keras"):
+        return check_choice(name, value, (*BACKBONES, "or a .keras file"))
+    return value
+
+
+_FLAG, _NAME, _NAMES = (
+    Kind(bool, _check_flag),
+    Kind(str, _check_name),
+    Kind(list[str], _check_names),
+)
+_WEIGHT = Kind(float, partial(check_number, low=0))
+_POSITIVE = Kind(float, partial(check_number, low=0, ends="()"))
+_BELOW_ONE = Kind(float, partial(check_number, low=0, high=1))
+_UP_TO_ONE = Kind(float, partial(check_number, low=0, high=1, ends="(]"))
+
+_DATA, _MODEL, _FORESTS = "Data", "Model", "Forests and classic trees"
+_TRAINING, _READABILITY, _HARDWARE = "Training", "Readability", "Hardware"
+
+Unset = TypeVar("Unset")
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class _Fields(Generic[Unset]):
+    task: str | Unset = _option(
+        _DATA, _choice("classification", "regression"),
+        "Default: classification, or in a table what the target suggests.", search=None)
+    target: str | None = _option(_DATA, _NAME, "The column of a table to predict.", search=None)
+    categorical: tuple[str, ...] | Unset = _option(
+        _DATA, _NAMES, "A column whose numbers are categories. Repeat for more.", (), None)
+    ignore: tuple[str, ...] | Unset = _option(
+        _DATA, _NAMES, "A column to leave out. Repeat for more.", (), None)
+    image_size: tuple[int, int] | None = _option(
+        _DATA, Kind(str, _check_size),
+        "Resize pictures to SIDE or HEIGHTxWIDTH. Default: their median size.", search=None)
+    validation_fraction: float | Unset = _option(
+        _DATA, _BELOW_ONE, "Share held out. Default: 0.1, up to 5,000 rows.", search=None)
+
+    backbone: Any = _option(
+        _MODEL, Kind(str, _check_backbone),
+        f"{', '.join(BACKBONES)} or a .keras file. Default: conv for images.", "none")
+    z_dim: int | Unset = _option(
+        _MODEL, _integer(0, 65536), "Size of the backbone's projection, or 0 for none.",
+        0, (50, 100, 200))
+    head: str | Unset = _option(_MODEL, _NAME, "The model after the backbone.")
+    depth: int | Unset = _option(
+        _MODEL, _integer(1, MAX_DEPTH), f"Levels of gates, 1 to {MAX_DEPTH}.", search=(3, 4, 5, 6))
+    leaves: str | Unset = _option(
+        _MODEL, _choice("linear", "constant"), "What each leaf computes.",
+        search=("linear", "constant"))
+    hidden_units: int | Unset = _option(
+        _MODEL, _integer(0, 65536), "Size of the hidden layer, or 0 for a plain dense head.")
+
+    num_trees: int | Unset = _option(
+        _FORESTS, _integer(1, 100_000), "Trees in a forest, or rounds of boosting.",
+        search=(16, 32, 64, 128))
+    feature_fraction: float | Unset = _option(
+        _FORESTS, _UP_TO_ONE, "Share of the features for each tree, or each random forest split.",
+        search=(0.25, 0.5, 1.0))
+    row_fraction: float | Unset = _option(
+        _FORESTS, _UP_TO_ONE, "Share of the rows for each tree.", search=(0.5, 0.75, 1.0))
+    min_leaf_rows: int | Unset = _option(
+        _FORESTS, _integer(1), "Fewest training rows in a leaf.", 1, (1, 5, 20))
+    stop_purity: float | Unset = _option(
+        _FORESTS, _UP_TO_ONE, "End branches at nodes that are this pure.", 1.0)
+    soften: bool | Unset = _option(
+        _FORESTS, _FLAG, "Grow CART first, and start the soft tree from it.", False)
+
+    keep_probability: float | Unset = _option(
+        _TRAINING, _UP_TO_ONE, "Chance that a gate weight is kept.", 1.0, (0.5, 0.75, 1.0))
+    drop_mode: str | Unset = _option(
+        _TRAINING, _choice(*DROP_MODES), "Mask each gate weight, or each input feature.",
+        search=DROP_MODES)
+    l1: float | Unset = _option(_TRAINING, _WEIGHT, "L1 penalty on gate weights.", 0.0)
+    l2: float | Unset = _option(
+        _TRAINING, _WEIGHT, "L2 penalty on gate weights.", 0.0, (0.0, 1e-5, 1e-4, 1e-3))
+    dropout: float | Unset = _option(
+        _TRAINING, _BELOW_ONE, "Share of features dropped before the projection or head.", 0.0)
+    weight_decay: float | Unset = _option(_TRAINING, _WEIGHT, "Applies to all kernels.", 0.0)
+    label_smoothing: float | Unset = _option(
+        _TRAINING, _BELOW_ONE, "Share of each label spread over all classes.", 0.0)
+    shift: int | Unset = _option(
+        _TRAINING, _integer(0, 64), "Augment images by shifts of up to this many pixels.", 0)
+    flip: bool | Unset = _option(_TRAINING, _FLAG, "Augment images by horizontal flips.", False)
+
+    information_gain: float | Unset = _option(
+        _READABILITY, _WEIGHT, "Weight of the term that makes leaves pure.", 0.0)
+    path_loss: float | Unset = _option(
+        _READABILITY, _WEIGHT, "Weight of the term that makes one path enough.", 0.0)
+    tree_loss: float | Unset = _option(_FORESTS, _WEIGHT, "Weight of each tree's own loss.", 0.0)
+    leaf_balance: float | Unset = _option(
+        _READABILITY, _WEIGHT, "Weight of a penalty on uneven leaf use.", 0.0)
+    temperature: float | Unset = _option(_READABILITY, _POSITIVE, "Divides the gates' logits.", 1.0)
+    final_temperature: float | Unset = _option(
+        _READABILITY, _POSITIVE, "Anneal to this share of it, over the last quarter of the epochs.",
+        1.0)
+    teacher: Any = _option(
+        _READABILITY, Kind(str, _check_model), "A run or .keras file to distil from.", search=None)
+    distillation: float | Unset = _option(_READABILITY, _WEIGHT, "Weight of the teacher.", 0.0)
+
+    recipe: str | Unset = _option(
+        _TRAINING, _NAME, "Chooses the options that you leave out.", "default", None)
+    epochs: int | Unset = _option(_TRAINING, _integer(1), "Passes over the training rows.")
+    patience: int | Unset = _option(
+        _TRAINING, _integer(0),
+        "Keep the best epoch on validation, and stop this many after it. 0 keeps the last.", 0)
+    batch_size: int | Unset = _option(_TRAINING, _integer(1), "Rows in a step, over all replicas.")
+    learning_rate: float | Unset = _option(
+        _TRAINING, _POSITIVE, "The peak of the schedule.", search=(1e-3, 3e-3, 1e-2))
+    seed: int | Unset = _option(
+        _TRAINING, _integer(0, 2**31 - 1), "Decides the validation split, weights and batches.",
+        search=None)
+    replicas: int | Unset = _option(
+        _HARDWARE, _integer(1, 256), "Devices to train on. Default: every GPU.", 1, None)
+    mixed_precision: bool | Unset = _option(
+        _HARDWARE, _FLAG, "Compute in float16 on a GPU, and in bfloat16 on a CPU.", False)
+    memory_limit_gb: float | Unset = _option(
+        _HARDWARE, _POSITIVE, "Refuse a model that needs more memory.")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for name, value in self.given().items():
+            object.__setattr__(self, name, OPTIONS[name].kind.check(name, value))
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name in OPTIONS if (value := getattr(self, name)) is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            if hasattr(value, "count_params"):
+                return f"{_MODEL_IN_MEMORY} with {value.count_params():,} weights>"
+            return list(value) if isinstance(value, tuple) else value
+
+        return {name: plain(getattr(self, name)) for name in OPTIONS}
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(_Fields)}
+
+
+class Settings(_Fields[None]):
+    """What you ask of a run. Whatever is None, the recipe chooses from the shape of the data.
+
+    Each field is an option of `softtree train`, whose `--help` describes them. An option that does
+    not apply to the head or the data is refused when training starts.
+
+    >>> Settings(depth=3).given()
+    {'depth': 3}
+    """
+
+    def asks_for(self, name: str) -> bool:
+        """Whether an option was given, with a value that has an effect."""
+        return getattr(self, name) not in (None, OPTIONS[name].off)
+
+    def without(self, names: Iterable[str]) -> "Settings":
+        unset: dict[str, Any] = dict.fromkeys(names)
+        return replace(self, **unset)
+
+    def continuing(self, stored: Mapping[str, Any]) -> "Settings":
+        """These settings, with a run's or a search's stored ones for those that are left out."""
+        inherited = {k: v for k, v in stored.items() if k in OPTIONS and getattr(self, k) is None}
+        for name in ("backbone", "teacher"):
+            if str(inherited.get(name)).startswith(_MODEL_IN_MEMORY):
+                raise InputError(
+                    f"This was started from Python, with a Keras model as its {name}. To resume "
+                    "it, pass that model again."
+                )
+        return replace(self, **inherited)
+
+
+class Resolved(_Fields[Never]):
+    """What a run trains with, as `run.json` records it.
+
+    Every option that applies has a value, unless a classic head leaves it to its library. The
+    others are off or None.
+    """

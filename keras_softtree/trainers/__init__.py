@@ -1,0 +1,1 @@
+"""The two ways to fit a head: by gradient descent, and with scikit-learn or XGBoost."""

@@ -1,0 +1,132 @@
+"""Building the model that is trained by gradient descent, and its teacher."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_softtree.errors import InputError
+from keras_softtree.layers.column_codes import behind_columns, columns_of
+from keras_softtree.layers.finding import all_layers
+from keras_softtree.layers.memory import weights_gb
+from keras_softtree.layers.tensors import Tensor
+from keras_softtree.models import assemble, conv_backbone, wide_resnet
+from keras_softtree.models.backbones import project
+from keras_softtree.opening import find_model, keras_model_of
+from keras_softtree.runs import Run
+from keras_softtree.settings import BACKBONES, Resolved
+from keras_softtree.trainers.targets import TargetScaling
+from keras_softtree.trainers.trainer import Job
+
+
+def build_model(
+    job: Job,
+    preprocessing: Callable[[], keras.Layer],
+    head: Callable[[Tensor], Tensor],
+    *,
+    policy: str = "float32",
+    synchronized: bool = False,
+) -> keras.Model:
+    """A new model that takes raw inputs, or a table's codes."""
+    with _dtype_policy(policy):
+        stages: list[Any]
+        if job.settings.backbone in BACKBONES:
+            stages = [preprocessing(), partial(_backbone, job, synchronized)]
+        else:
+            stages = [partial(_own_backbone, job.settings, synchronized)]
+        return assemble(job.data.schema.input_shape, [*stages, head])
+
+
+def build_teacher(job: Job, scaling: TargetScaling) -> keras.Model | None:
+    """The teacher, with its outputs standardised as the targets are."""
+    source, schema = job.settings.teacher, job.data.schema
+    if source is None:
+        return None
+    if isinstance(found := find_model(source), Run) and found.schema != schema:
+        raise InputError(f"The teacher {source} has other inputs or classes than DATA.")
+    teacher = _fresh_copy(source)
+    if columns_of(teacher) != schema.columns:
+        raise InputError("The teacher has other columns or categories than DATA.")
+    outputs = _call_own(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
+    if tuple(outputs.shape[1:]) != (schema.outputs,):
+        raise InputError(
+            f"The teacher's outputs have shape {outputs.shape[1:]}, not ({schema.outputs},)."
+        )
+    scale, offset = 1 / scaling.spread, -scaling.mean / scaling.spread
+    return keras.Model(inputs, keras.layers.Rescaling(scale.tolist(), offset.tolist())(outputs))
+
+
+def _fresh_copy(model: str | keras.Model) -> keras.Model:
+    """A model in memory is copied through a file, which shows that the run will load."""
+    if isinstance(model, str):
+        return keras_model_of(model)
+    with tempfile.TemporaryDirectory() as folder:
+        keras.saving.save_model(model, path := Path(folder, f"{model.name}.keras"))
+        return keras_model_of(path)
+
+
+@contextmanager
+def _dtype_policy(name: str) -> Iterator[None]:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
+
+
+def _backbone(job: Job, synchronized: bool, inputs: Tensor) -> Tensor:
+    settings = job.settings
+    shared: dict[str, Any] = {"dropout": settings.dropout, "synchronized": synchronized}
+    if settings.backbone == "none":
+        return project(keras.layers.Flatten()(inputs), 0, settings.dropout)
+    if settings.backbone == "conv":
+        if job.data.schema.is_image:
+            _check_projection(settings, inputs)
+        return conv_backbone(inputs, settings.z_dim, batch_norm=job.recipe.batch_norm, **shared)
+    return wide_resnet(inputs, settings.z_dim, width=int(settings.backbone[-1]), **shared)
+
+
+def _check_projection(settings: Resolved, inputs: Tensor) -> None:
+    """The conv backbone's last layer grows with the image: two pools, then 32 channels."""
+    needed = weights_gb(math.prod(side // 4 for side in inputs.shape[1:3]) * 32 * settings.z_dim)
+    if needed > settings.memory_limit_gb:
+        raise InputError(
+            f"On rows of shape {inputs.shape[1:]}, the conv backbone needs about {needed:.3g} GB, "
+            f"past the memory limit of {settings.memory_limit_gb:g} GB. Use smaller images or a "
+            "WRN, or raise `memory_limit_gb`."
+        )
+
+
+def _own_backbone(settings: Resolved, synchronized: bool, inputs: Tensor) -> Tensor:
+    backbone = _fresh_copy(settings.backbone)
+    backbone.name = "backbone"
+    policy = keras.config.dtype_policy()
+    for layer in all_layers(backbone):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.synchronized = synchronized
+        is_mixed = layer.dtype_policy.name.startswith("mixed_")
+        if is_mixed or (layer.weights and layer.dtype_policy.name == "float32"):
+            layer.dtype_policy = policy
+    features = _call_own(backbone, inputs)
+    if len(features.shape) == 4:
+        features = keras.layers.GlobalAveragePooling2D()(features)
+    return project(keras.layers.Flatten()(features), settings.z_dim, settings.dropout)
+
+
+def _call_own(model: keras.Model, inputs: Tensor) -> Tensor:
+    try:
+        outputs = model(inputs)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"The model '{model.name}' cannot take rows of shape {inputs.shape[1:]}: "
+            f"{' '.join(str(error).split())[:300]}"
+        ) from error
+    if not isinstance(outputs, keras.KerasTensor):
+        raise InputError(f"The model '{model.name}' must return one tensor.")
+    return outputs

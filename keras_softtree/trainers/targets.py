@@ -1,0 +1,128 @@
+"""The targets as training sees them, and the loss that compares them with the outputs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_softtree.data import Dataset
+from keras_softtree.errors import InputError
+from keras_softtree.trainers.trainer import Job
+
+
+class TargetScaling(NamedTuple):
+    """Regression trains on standardised targets. For classes, this changes nothing."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+    active: bool
+
+    @classmethod
+    def of(cls, data: Dataset) -> "TargetScaling":
+        if data.schema.is_classification:
+            ones = np.ones(data.schema.outputs, np.float32)
+            return cls(0 * ones, ones, False)
+        values = data.train.targets.astype(np.float64)
+        spread = np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
+        return cls(values.mean(axis=0).astype(np.float32), spread.astype(np.float32), True)
+
+    def standardise(self, values: Any) -> Any:
+        return (values - self.mean) / self.spread if self.active else values
+
+    def restore(self, values: Any) -> Any:
+        return values * self.spread + self.mean
+
+    def fold_into(self, model: keras.Model) -> keras.Model:
+        """Change the last layer's weights, so that the model answers in the targets' own units."""
+        if self.active:
+            part = getattr(model.layers[-1], "leaves", model.layers[-1])
+            offsets = part.bias if hasattr(part, "bias") else part.kernel
+            if offsets is not part.kernel:
+                kernel = part.kernel.numpy()
+                part.kernel.assign(
+                    kernel * (self.spread[:, None] if kernel.ndim == 3 else self.spread)
+                )
+            offsets.assign(self.restore(offsets.numpy()))
+        return model
+
+
+class TrainingLoss:
+    """Cross-entropy, the squared error, or the user's own loss.
+
+    Attributes:
+        compiled: The loss to compile. It takes the targets that `encode` returns.
+    """
+
+    def __init__(self, job: Job, scaling: TargetScaling) -> None:
+        self._schema, self._scaling = job.data.schema, scaling
+        self._smoothing, self._sparse = job.settings.label_smoothing, False
+        classes = self._schema.is_classification
+        self.compiled: Any = "categorical_crossentropy" if classes else "mean_squared_error"
+        if job.loss is None:
+            return
+        try:
+            self._own = self.compiled = keras.losses.get(job.loss)
+            if classes:
+                self._sparse = not self._takes_one_hot()
+            baseline = self._baseline(job.data.train.sample(20_000).targets)
+        except (ValueError, TypeError, tf.errors.OpError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"The loss does not fit this {self._schema.task}: {cause}") from error
+        if self._sparse and self._smoothing:
+            raise InputError("`label_smoothing` needs a loss that takes one-hot labels.")
+        if not classes:
+            self.compiled = self._in_own_units(baseline)
+
+    def encode(self, targets: Any) -> Any:
+        if not self._schema.is_classification or self._sparse:
+            return self._scaling.standardise(targets)
+        floor = self._smoothing / self._schema.outputs
+        return tf.one_hot(targets, self._schema.outputs, 1 - self._smoothing + floor, floor)
+
+    def own_value(self, targets: np.ndarray, outputs: np.ndarray) -> float:
+        """The mean of the user's loss, for outputs in the targets' own units."""
+        wanted = self.encode(targets) if self._schema.is_classification else targets
+        return float(np.mean(self._by_row(tf.cast(wanted, tf.float32), tf.constant(outputs))))
+
+    @property
+    def _by_row(self) -> Callable[..., Any]:
+        own: Callable[..., Any] = getattr(self._own, "call", self._own)
+        return own
+
+    def _baseline(self, targets: np.ndarray) -> float:
+        """The loss of a constant answer."""
+        width = self._schema.outputs
+        answer = (
+            self._scaling.mean if self._scaling.active else np.full(width, 1 / width, "float32")
+        )
+        return self.own_value(targets, np.tile(answer, (len(targets), 1)))
+
+    def _takes_one_hot(self) -> bool:
+        if isinstance(self._own, keras.losses.Loss) and self._own.get_config().get("from_logits"):
+            raise ValueError("the model returns probabilities, so use from_logits=False.")
+        try:  # With more rows than classes, one-hot labels cannot pass for class numbers.
+            self._baseline(np.zeros(self._schema.outputs + 1, np.int32))
+        except (ValueError, TypeError, tf.errors.OpError):
+            return False
+        return True
+
+    def _in_own_units(self, baseline: float) -> Callable[..., Any]:
+        """Losses such as Huber's or Poisson's mean something only in the targets' own units.
+
+        Dividing by the loss of a constant answer gives it the scale that the other terms expect.
+        """
+        scale, restore = abs(baseline) if np.isfinite(baseline) else 0, self._scaling.restore
+
+        def loss(y_true: Any, y_pred: Any) -> Any:
+            return self._by_row(restore(y_true), restore(y_pred)) / (scale or 1)
+
+        return loss
+
+
+def describe_loss(loss: Any) -> str:
+    """Text that tells one loss from another, for `run.json`."""
+    loss = keras.losses.get(loss)
+    name: str = getattr(loss, "__name__", type(loss).__name__)
+    return f"{name}({loss.get_config()})" if isinstance(loss, keras.losses.Loss) else name

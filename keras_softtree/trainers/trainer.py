@@ -1,0 +1,58 @@
+"""What a trainer is given, what it does, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from keras_softtree.recipes import RECIPES, Recipe
+from keras_softtree.settings import Resolved
+
+if TYPE_CHECKING:
+    import keras
+
+    from keras_softtree.data import Dataset
+    from keras_softtree.trainers.devices import Devices
+
+
+class Job(NamedTuple):
+    settings: Resolved
+    data: Dataset
+    """With the validation rows held out."""
+    devices: Devices
+    callbacks: Sequence[keras.callbacks.Callback] = ()
+    loss: Any = None
+    """The user's own, or None."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.settings.recipe]
+
+
+class TrainingResult(NamedTuple):
+    model: keras.Model
+    """For a table, it takes codes."""
+    history: list[dict[str, float]]
+    seconds: float
+    kept_epoch: int | None = None
+    before_training: keras.Model | None = None
+    """A softened tree as it started."""
+
+
+class Trainer(Protocol):
+    """Fits one model. Making a trainer checks the job, and writes nothing."""
+
+    job: Job
+
+    def restore(self, checkpoint: Path) -> int:
+        """Load the checkpoint if there is one, and return the number of steps already taken."""
+
+    def plan(self) -> str:
+        """One sentence on what is about to be trained."""
+
+    def blank_model(self) -> keras.Model:
+        """A model of the final shape, into which trained weights can be loaded."""
+
+    def train(self, folder: Path | None = None, tensorboard: bool = False) -> TrainingResult:
+        """Train to the end. The history and checkpoints go into `folder`, if there is one."""

@@ -1,0 +1,72 @@
+"""Everything before the first step: loading the data, and making the head's trainer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from keras_softtree.data import Dataset, Schema, load_dataset
+from keras_softtree.data.dataset import held_out_rows
+from keras_softtree.data.loading import Data
+from keras_softtree.errors import InputError
+from keras_softtree.extras import require_extra
+from keras_softtree.heads import head_named
+from keras_softtree.opening import find_model, keras_model_of
+from keras_softtree.settings import BACKBONES, Resolved, Settings
+from keras_softtree.trainers.devices import choose_devices, claim_devices
+from keras_softtree.trainers.trainer import Job, Trainer
+from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
+
+
+def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = None) -> Dataset:
+    """Load DATA as these settings need it and, with a stored schema, as its run read it."""
+    if extra := head_named(settings.head).extra:
+        require_extra(extra)
+    if settings.teacher is not None:
+        find_model(settings.teacher)
+    claim_devices(settings.replicas)
+    if isinstance(data, Dataset):
+        return data
+    return load_dataset(
+        data,
+        regression=None if settings.task is None else settings.task == "regression",
+        image_shape=_image_shape(settings),
+        target=settings.target,
+        categorical=settings.categorical or (),
+        ignore=settings.ignore or (),
+        jpeg_draft=stored is None or stored.jpeg_draft,
+    )
+
+
+def split_for_validation(dataset: Dataset, settings: Resolved) -> Dataset:
+    count = held_out_rows(settings.validation_fraction, len(dataset.train))
+    return dataset.for_training(count, settings.seed)
+
+
+def prepare(
+    dataset: Dataset, settings: Settings, callbacks: Sequence[Any] = (), loss: Any = None
+) -> Trainer:
+    """Resolve the settings, and check that they can be trained."""
+    refuse_unused(settings, inapplicable(settings, dataset))  # Before TensorFlow is imported.
+    devices = choose_devices(settings.replicas)
+    resolved = resolve(settings, dataset, devices.replicas)
+    data = split_for_validation(dataset, resolved)
+    if settings.patience and not data.validation:
+        raise InputError("`patience` needs validation rows, and there are none.")
+    if not data.validation or (settings.patience is None and _stop_early(callbacks)):
+        resolved = replace(resolved, patience=0)
+    return head_named(resolved.head).trainer(Job(resolved, data, devices, callbacks, loss))
+
+
+def _stop_early(callbacks: Sequence[Any]) -> bool:
+    from keras.callbacks import EarlyStopping
+
+    return any(isinstance(callback, EarlyStopping) for callback in callbacks)
+
+
+def _image_shape(settings: Settings) -> tuple[int, ...] | None:
+    """The shape that pictures are resized to, if the settings or the user's backbone fix it."""
+    if settings.backbone is None or settings.backbone in BACKBONES:
+        return settings.image_size
+    shape = getattr(keras_model_of(settings.backbone), "input_shape", [])[1:]
+    fixed = len(shape) == 3 and all(isinstance(size, int) for size in shape)
+    return (*(settings.image_size or shape[:2]), shape[2]) if fixed else settings.image_size

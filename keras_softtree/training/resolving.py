@@ -1,0 +1,82 @@
+"""From what the user asked for to what a run trains with."""
+
+import math
+from typing import Any
+
+from keras_softtree.data import Dataset
+from keras_softtree.data.dataset import held_out_rows
+from keras_softtree.errors import InputError, check_choice, listing
+from keras_softtree.heads import DEFAULT_HEAD, head_named, heads_that_take
+from keras_softtree.recipes import DEFAULTS, RECIPES
+from keras_softtree.recipes.rules import Need, raw
+from keras_softtree.settings import OPTIONS, Resolved, Settings
+
+_IMAGES = Need(lambda c: c.schema.is_image, "applies only to images")
+
+NEEDS = {
+    "backbone": Need(lambda c: not c.schema.is_table, "does not apply to a table"),
+    "z_dim": Need(lambda c: not raw(c), "applies only with a backbone"),
+    "distillation": Need(lambda c: c.teacher is not None, "applies only with a `teacher`"),
+    "label_smoothing": Need(lambda c: c.schema.is_classification, "does not apply to regression"),
+    **dict.fromkeys(("image_size", "shift", "flip"), _IMAGES),
+}
+"""What some options need, whatever the head."""
+
+
+def inapplicable(settings: Settings, dataset: Dataset) -> dict[str, str]:
+    """The options that would have no effect, given or not, each with a sentence that says why."""
+    case = _Case(settings, dataset, 1)
+    return {name: f"`{name}` {reason}." for name in OPTIONS if (reason := case.obstacle(name))}
+
+
+def refuse_unused(settings: Settings, unused: dict[str, str]) -> None:
+    if sentences := [sentence for name, sentence in unused.items() if settings.asks_for(name)]:
+        raise InputError(" ".join(sentences))
+
+
+def resolve(settings: Settings, dataset: Dataset, devices: int = 1) -> Resolved:
+    """Refuse options that do not apply, and choose those that were left out."""
+    refuse_unused(settings, inapplicable(settings, dataset))
+    if settings.task not in (None, dataset.schema.task):
+        raise InputError(f"The task is {settings.task}, but the data was loaded for the other.")
+    case = _Case(settings, dataset, devices)
+    values = {name: getattr(case, name) for name in OPTIONS}
+    if size := values["batch_size"]:
+        # Every batch is full and splits evenly: an uneven one is weighted wrongly across replicas.
+        values["batch_size"] = math.ceil(min(size, case.rows) / case.replicas) * case.replicas
+    return Resolved(**values)
+
+
+class _Case:
+    """What rules read. Each setting is worked out on demand, so rules can refer to each other."""
+
+    def __init__(self, settings: Settings, dataset: Dataset, devices: int) -> None:
+        self.schema, self.devices = dataset.schema, devices
+        self.total_rows, self.has_validation = len(dataset.train), bool(dataset.validation)
+        self.head, self._head = settings.head or DEFAULT_HEAD, head_named(settings.head)
+        recipe = RECIPES[check_choice("recipe", settings.recipe or "default", RECIPES)]
+        self._given, self._rules = settings.given(), (*DEFAULTS, *self._head.defaults)
+        self._rules += recipe.overrides if "recipe" in self._head.options else ()
+
+    @property
+    def rows(self) -> int:
+        return max(1, self.total_rows - held_out_rows(self.validation_fraction, self.total_rows))
+
+    def obstacle(self, name: str) -> str | None:
+        if (heads := heads_that_take(name)) and self.head not in heads:
+            return f"does not apply to the head '{self.head}', only to {listing(heads)}"
+        needs = (NEEDS.get(name), self._head.needs.get(name))
+        return next((need.reason for need in needs if need and not need.holds(self)), None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in OPTIONS:
+            raise AttributeError(name)
+        if self.obstacle(name):
+            return OPTIONS[name].off
+        if name in self._given:
+            return self._given[name]
+        for rule in reversed(self._rules):
+            if name in rule.values and (rule.holds is None or rule.holds(self)):
+                value = rule.values[name]
+                return value(self) if callable(value) else value
+        return OPTIONS[name].off
