@@ -48,7 +48,7 @@ def precision():
     rows, labels = load_breast_cancer(return_X_y=True)
     rows = rows.astype("float32")
     layers = {
-        "Dense(1)": (keras.layers.Dense(1), x),
+        "Dense(32)": (keras.layers.Dense(32), x),
         "Linear leaves": (SoftTree(units=1, linear_leaves=True), x),
         "Constant leaves near 1,000": (SoftTree(units=1, leaf_initializer=offset), x),
         "soften": (soften(DecisionTreeClassifier(max_depth=5).fit(rows, labels), rows), rows),

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """A mistake that the user can mend. The command line prints it without a traceback."""
+    """A mistake that the user can fix. The command line prints it without a traceback."""
 
 
 class DivergedError(InputError):

@@ -41,7 +41,7 @@ def library_command(command: Callable[..., None]) -> Callable[..., None]:
             print(f"Error: {with_flags(str(error), flags)}", file=sys.stderr)
             raise typer.Exit(1) from error
         except KeyboardInterrupt as error:
-            hint = " Add --resume to go on." if "resume" in arguments else ""
+            hint = " Add --resume to continue." if "resume" in arguments else ""
             print(f"Stopped.{hint}", file=sys.stderr)
             raise typer.Exit(130) from error
 

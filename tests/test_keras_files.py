@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 
-from keras_softtree import InputError, SoftTree
+from keras_softtree import InputError, Readable, SoftTree
 from keras_softtree.inference import evaluate, predict
 from tests.helpers import (
     array,
@@ -18,6 +18,8 @@ from tests.helpers import (
     write_class_folders,
 )
 
+SPARSE = "sparse_categorical_crossentropy"
+ONE_LOGIT = keras.losses.BinaryCrossentropy(from_logits=True)
 LOGITS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
@@ -35,14 +37,16 @@ def save(path, head, loss=None, scale=1 / 255):
     [
         ({"num_classes": 3}, None, lambda outputs: outputs),
         ({"units": 3}, LOGITS, lambda outputs: array(keras.ops.softmax(outputs))),
+        ({"num_classes": 3}, LOGITS, lambda outputs: outputs),
+        ({"units": 3, "activation": "sigmoid"}, SPARSE, lambda s: s / s.sum(1, keepdims=True)),
+        ({"units": 1, "activation": "sigmoid"}, ONE_LOGIT, lambda yes: np.c_[1 - yes, yes]),
         ({"units": 1, "activation": "sigmoid"}, None, lambda yes: np.c_[1 - yes, yes]),
         (
             {"units": 1},
-            keras.losses.BinaryCrossentropy(from_logits=True),
+            ONE_LOGIT,
             lambda logit: 1 / (1 + np.exp(np.c_[logit, -logit])),
         ),
     ],
-    ids=["softmax", "logits", "sigmoid", "one logit"],
 )
 def test_each_command_takes_a_classifier(head, loss, probabilities, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -94,3 +98,18 @@ def test_a_loss_that_is_python_code_is_not_run(tmp_path):
     with pytest.warns(UserWarning, match="lambda"):
         save(path := tmp_path / "m.keras", keras.layers.Dense(3, "softmax"), lambda y, p: 1 / 0)
     assert evaluate(path, stripes())["rows"] == 60
+
+
+def test_a_softmax_layer_is_not_applied_twice(tmp_path):
+    model = save(path := tmp_path / "m.keras", keras.layers.Softmax(), LOGITS)
+    found = [row["probability"] for row in predict(path, stripes(4))]
+    assert found == pytest.approx(array(model(stripes(4)["x_train"][..., None])).max(1), abs=1e-5)
+
+
+def test_the_file_of_a_readable_model_scores_as_the_model_does(tmp_path):
+    model = Readable(save(path := tmp_path / "m.keras", SoftTree(depth=2, units=1)))
+    model.compile("adam", ONE_LOGIT)
+    model.save(path)
+    figures = evaluate(path, stripes(classes=2))
+    assert "roc_auc" in figures
+    assert figures == evaluate(model, stripes(classes=2))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import keras
 import keras_tuner
 import numpy as np
+import pandas as pd
 import pytest
 
 from keras_softtree import InputError
@@ -202,3 +203,27 @@ def test_a_stock_tuner_passes_on_callbacks_and_finds_the_axes_of_images(tmp_path
         tuner().get_best_models()
     with pytest.raises(keras_tuner.errors.FatalValueError, match="but not class_weight"):
         first.hypermodel.fit(keras_tuner.HyperParameters(), None, x, y, class_weight={})
+
+
+@pytest.mark.parametrize(
+    ("settings", "space", "options", "message"),
+    [
+        (QUICK, {"batch_size": [8, 16]}, {"batch_size": 32}, "`batch_size` is set both"),
+        (QUICK, None, {"epochs": 2}, "`epochs` is set both"),
+        (Settings(validation_fraction=0.3), None, {"validation_split": 0.1}, "not both"),
+        (Settings(head="cart"), None, {"epochs": 2}, "`epochs` does not apply"),
+    ],
+)
+def test_a_stock_search_that_contradicts_itself_stops(settings, space, options, message, tmp_path):
+    model = SoftTreeHyperModel(None, settings, space)
+    tuner = keras_tuner.RandomSearch(model, "val_loss", 2, directory=tmp_path)
+    with pytest.raises(keras_tuner.errors.FatalValueError, match=message):
+        tuner.search(DATA["x_train"], DATA["y_train"], verbose=0, **options)
+
+
+def test_a_stock_tuner_keeps_every_column_of_a_dataframe(tmp_path):
+    frame = pd.DataFrame(normal(30, 2), columns=["y", "target"])
+    model = SoftTreeHyperModel(settings=Settings(head="cart"))
+    tuner = keras_tuner.RandomSearch(model, "val_loss", 1, directory=tmp_path)
+    tuner.search(frame, np.arange(30) % 2, verbose=0)
+    assert set(tuner.get_best_models()[0].input) == {"y", "target"}

@@ -187,3 +187,10 @@ def test_keras_files_of_format_two_keep_tree_methods_and_readable():
     fresh.load_weights(folder / "readable.weights.h5")
     for model in (wrapper, fresh):
         assert_allclose(model(x), expected["readable"], atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [Settings(), Settings(hidden_units=8)])
+def test_a_comparison_resumes_with_no_options_or_with_one_that_had_no_effect(settings, tmp_path):
+    folder = shutil.copytree(FORMAT2 / "comparison", tmp_path / "comparison")
+    rows = compare(pets(), folder, settings, heads=["cart"], resume=True).rows
+    assert rows[0]["seconds"] == round(Run(FORMAT2 / "comparison/cart").metrics["seconds"], 3)

@@ -30,6 +30,8 @@ PLOT = "comparison.png"
 
 TEST_SHARE = 0.25
 
+_CHOOSE_THE_ROWS = ("task", "target", "categorical", "ignore", "image_size", "seed")
+
 _LABELS = {
     "validation_error_percent": "Validation error, %",
     "test_error_percent": "Test error, %",
@@ -92,15 +94,17 @@ def compare(
     writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")
     if (folder / RECORD).exists():
         run.read_record(folder / RECORD, "comparison", FORMAT_VERSION)
-    schema = next((earlier.schema for earlier in _earlier_runs(folder)), None)
-    dataset = load_for(data, settings, schema)
+    first = next(iter(_earlier_runs(folder)), None)
+    stored = first.settings if first else {}
+    settings = settings.continuing({name: stored.get(name) for name in _CHOOSE_THE_ROWS})
+    dataset = load_for(data, settings, first.schema if first else None)
     if dataset.test is None:
         count = round(TEST_SHARE * len(dataset.train))
         rest, test = dataset.train.hold_out(count, settings.seed or 0)
         dataset = replace(dataset, train=rest, test=test)
     if not heads or not dataset.test:
         raise InputError("A comparison needs a head to train, and enough rows to test it on.")
-    each = _settings_by_head(settings, heads, dataset)
+    each = _settings_by_head(settings, heads, dataset, stored)
     if not (resolve(each[heads[0]], dataset).validation_fraction or dataset.validation):
         raise InputError("A comparison is ranked on validation rows, and there are none.")
 
@@ -135,11 +139,15 @@ def _default_heads(settings: Settings) -> list[str]:
 
 
 def _settings_by_head(
-    settings: Settings, heads: Sequence[str], dataset: Dataset
+    settings: Settings, heads: Sequence[str], dataset: Dataset, stored: dict[str, Any]
 ) -> dict[str, Settings]:
-    """Each head gets the options that apply to it. One that applies to none is refused."""
+    """Each head gets the options that apply to it.
+
+    One that applies to none is refused, unless an earlier run has it on record.
+    """
     unused = {name: inapplicable(replace(settings, head=name), dataset) for name in heads}
     by_all = set.intersection(*map(set, unused.values()))
+    by_all -= {name for name, value in settings.to_json().items() if stored.get(name) == value}
     refuse_unused(settings, {k: why for k, why in unused[heads[0]].items() if k in by_all})
     return {name: replace(settings, head=name).without(unused[name]) for name in heads}
 

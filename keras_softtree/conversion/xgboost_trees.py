@@ -40,7 +40,7 @@ def from_xgboost(model: Any, *, sparse: bool = False) -> ClassicTrees:
 
     by_sum = np.argsort(forest["tree_info"], kind="stable").reshape(sums, -1)
     trees = [_nodes(forest["trees"][index]) for index in by_sum.T.ravel()]
-    # The base score is stored as an answer, such as a probability, but for softmax.
+    # The base score is stored on the output's scale, such as a probability, except for softmax.
     offset = np.broadcast_to(np.float32(json.loads(sizes["base_score"])), sums).astype(np.float64)
     if link in ("two_classes", "sigmoid"):
         offset = np.log(offset / (1 - offset))

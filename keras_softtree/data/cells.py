@@ -100,7 +100,7 @@ class Cells:
             index = max(fits.values(), key=lambda fit: fit.sum()).idxmin()
             raise InputError(
                 f"{cells[index][:40]!r} in {self.table.place(index, name)} is not a plain number, "
-                f"and the column holds numbers. Mend or empty the cell{advice}."
+                f"and the column holds numbers. Correct or empty the cell{advice}."
             )
         marked = cells[cells.str.contains("[.,]")]
         if len(marks) == 1 or marked.empty:

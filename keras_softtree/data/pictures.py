@@ -24,7 +24,7 @@ DEEP_COLOUR_KEY = "a 16-bit picture with one transparent colour. Save it with an
 
 _MANY_FILES = 20
 
-# HEIC is listed so that such a photo is named as unreadable, not passed over as a stray file.
+# HEIC is listed so that such a photo is named as unreadable, not skipped as a stray file.
 SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
@@ -99,7 +99,7 @@ def check_depth(levels: Mapping[Path, tuple[int, int]]) -> None:
 
 
 def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
-    """Eight-bit pixels of `shape`: stretched to its size, and laid on white where transparent."""
+    """Eight-bit pixels of `shape`: resized, and composited on white where transparent."""
     height, width, channels = shape
     if image.mode[0] in "IF":  # Pillow's own conversion would clip at 255.
         values = np.asarray(image, np.float64)

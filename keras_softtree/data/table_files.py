@@ -41,7 +41,7 @@ class Table:
         return f"column '{name}', {'line' if self.separator else 'row'} {index} of {self.title}"
 
     def find(self, names: Collection[str], role: str = "column") -> list[str]:
-        """The table's own spelling of each name: the same, or the only one but for letter case."""
+        """The table's own spelling of each name: the same, or the only one that differs in case."""
         own = list(self.cells.columns)
         counts = Counter(name.casefold() for name in own)
         known = {name.casefold(): name for name in own if counts[name.casefold()] == 1}

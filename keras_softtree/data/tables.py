@@ -58,7 +58,7 @@ def load_table(
 
 
 def load_table_rows(data: Any, schema: Schema, labelled: bool) -> Split:
-    """Read a table for a model, by the names of its columns. Others are passed over."""
+    """Read a table for a model, by the names of its columns. Others are ignored."""
     assert schema.columns is not None
     cells = Cells(open_table(data, [column.name for column in schema.columns]))
     store = RowStore.of(column_codes(cells, schema.columns))

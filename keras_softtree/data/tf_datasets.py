@@ -72,6 +72,9 @@ def _batches(dataset: Any, labelled: bool) -> Any:
     same_length = last.rank > 0 and x[:1].is_compatible_with(last[:1])
     # With no labels, only an open first axis shows that the rows are batched.
     batched = same_length and (x[0] is None or (len(specs) == 2 and x.rank > 1))
+    if batched and x[0] is not None and last.rank == 1:  # Or rows, with as many one-hot classes.
+        labels = np.array([y for _, y in dataset.take(16).as_numpy_iterator()])
+        batched = not (np.isin(labels, (0, 1)).all() and np.all(labels.sum(axis=-1) == 1))
     return dataset if batched else dataset.batch(_BATCH_ROWS)
 
 

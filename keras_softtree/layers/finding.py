@@ -47,7 +47,9 @@ def set_routing(model: keras.Model, routing: str) -> None:
     """
     for tree in soft_trees(model):
         tree.routing = routing
-    model.predict_function = model.test_function = None
+    for layer in all_layers(model):
+        if isinstance(layer, keras.Model):
+            layer.predict_function = layer.test_function = None
 
 
 @contextmanager

@@ -32,7 +32,7 @@ class ClassPerLeaf(keras.Initializer):
     """Start constant `(leaves, classes)` logits so that the leaves take the classes in turn.
 
     Leaves that start near zero grow slowly, so the gates saturate to get the most from them. Two
-    classes that share a leaf by then can never be parted. With fewer leaves than classes, only
+    classes that share a leaf by then can never be separated. With fewer leaves than classes, only
     mixtures can tell all classes apart, and the leaves start large and random.
     """
 

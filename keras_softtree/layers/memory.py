@@ -1,4 +1,4 @@
-"""The memory that training a tree needs, worked out before any of it is taken."""
+"""The memory that training a tree needs, estimated before any of it is allocated."""
 
 from keras_softtree.errors import InputError
 from keras_softtree.trees import TreeShape

@@ -128,5 +128,5 @@ def _walk_densely(
     on_path[shape.turns, np.arange(shape.num_leaves)] = 1
     left, right = on_path[:count], on_path[count:-1]
     fit = ops.subtract(ops.matmul(ops.cast(goes_right, "float32"), right - left), right.sum(axis=0))
-    # `top_k`, because a float `argmax` is no TFLite builtin.
+    # `top_k`, because a float `argmax` is not a TFLite builtin.
     return ops.cast(ops.reshape(ops.top_k(fit, 1)[1], (-1,)), "int32")

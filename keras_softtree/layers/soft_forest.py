@@ -79,8 +79,8 @@ class SoftForest(GatedTrees):
             chosen = np.tile(np.arange(features) < count, (self.num_trees, 1))
             subsets = random.permuted(chosen, axis=1).T
             self.feature_subsets = fixed("feature_subsets", subsets)
-            # Weights outside the subsets start at zero and get no gradient, so the parts agree
-            # with the whole. The others are scaled up to give logits of the usual size.
+            # Weights outside the subsets start at zero and get no gradient, so `gates` and
+            # `leaves` also work alone. The others are scaled up to give logits of the usual size.
             scales = subsets * math.sqrt(features / count)
             self.gates.initial_scale = self._laid_out("gates", scales, np)
             if self.linear_leaves:

@@ -43,7 +43,7 @@ class LoadedModel:
     ) -> None:
         self.model, self.columns = behind_columns(model), columns_of(model)
         self.inputs, self.trees = _inputs(self.model, input_shape), find_trees(self.model)
-        self.link = link or (lambda outputs: outputs)
+        self.link = link or _unchanged
         self.refuses_nan = stored is not None and not stored.is_table
         self.schema, self.class_names = stored, stored.class_names if stored else None
         if stored is None:
@@ -95,9 +95,10 @@ class LoadedModel:
         with in_float32(self.model):
             outputs, _ = self.forward(self.probe(8))
         single = ops.is_tensor(outputs)
+        if single and _are_probabilities(ops.convert_to_numpy(outputs)):
+            self.link = _unchanged  # Whatever the loss says.
         values = ops.convert_to_numpy(self.link(outputs)) if single else np.zeros((1, 1))
-        count = values.shape[-1]
-        classifies = count > 1 and values.min() >= 0 and np.allclose(values.sum(-1), 1, atol=1e-5)
+        count, classifies = values.shape[-1], _are_probabilities(values)
         if classifies or class_names is not None:
             names = [str(number) for number in range(count)] if class_names is None else class_names
             self.class_names = check_class_names(names, count if classifies else None)
@@ -108,6 +109,19 @@ class LoadedModel:
             self.schema = Schema(shape, pixel_max, self.class_names, count, self.columns)
 
 
+def _are_probabilities(values: np.ndarray) -> bool:
+    return values.shape[-1] > 1 and values.min() >= 0 and np.allclose(values.sum(-1), 1, atol=1e-5)
+
+
+def _unchanged(outputs: Tensor) -> Tensor:
+    return outputs
+
+
+def _normalised(scores: Tensor) -> Tensor:
+    """As Keras's cross-entropy reads scores that are not logits."""
+    return scores / ops.sum(scores, axis=-1, keepdims=True)
+
+
 def link_of(model: keras.Model, loss: Any) -> Callable[[Tensor], Tensor] | None:
     """What makes class probabilities of logits or of one sigmoid, if the model returns those."""
     activation = getattr(model.layers[-1], "activation", None) if model.layers else None
@@ -115,10 +129,10 @@ def link_of(model: keras.Model, loss: Any) -> Callable[[Tensor], Tensor] | None:
         stock = keras.losses.deserialize(loss) if isinstance(loss, dict) else loss
         objective = objective_of(activation, stock)
         if objective.task == "classes":
-            return ops.softmax if objective.from_logits else None
+            return ops.softmax if objective.from_logits else _normalised
         uncompiled_sigmoid = loss is None and activation is keras.activations.sigmoid
         if (objective.task == "labels" or uncompiled_sigmoid) and model.outputs[0].shape[-1] == 1:
-            squash = ops.sigmoid if objective.from_logits else ops.convert_to_tensor
+            squash = ops.sigmoid if objective.from_logits else _unchanged
             return lambda yes: ops.concatenate([1 - squash(yes), squash(yes)], axis=-1)
     return None
 

@@ -62,7 +62,7 @@ def reproduce(
 
     Args:
         table: 1 to 5.
-        out: A folder, which all tables may share. Runs that are in it go on, or are kept.
+        out: A folder, which all tables may share. Runs that are in it are resumed or kept.
         only: Data sets, models, inputs and strengths to run, such as `["mnist", "SDT-L5"]`.
         seeds: By default as many as the paper had: five for Tables 1 to 3, and else one.
         data: DATA to use in place of a data set's TFDS copy, such as `{"mnist": "mnist.npz"}`.

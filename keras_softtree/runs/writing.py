@@ -42,7 +42,7 @@ def describe(dataset: Dataset, schema: Schema, settings: dict[str, Any]) -> dict
 
 
 def check_destination(folder: Path, record: str, reuse: bool, choices: str) -> None:
-    """Refuse a folder that holds anything, but for one with a `record` file that may be reused."""
+    """Refuse a folder that is not empty, unless it has a `record` file and may be reused."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Choose a new folder.")
     if (folder / record).exists():

@@ -10,6 +10,7 @@ import keras
 import keras_tuner
 import numpy as np
 
+from keras_softtree.columns import distinct
 from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.data.source import is_table
@@ -22,6 +23,7 @@ from keras_softtree.settings import Settings
 from keras_softtree.trainers.callbacks import keras_logs
 from keras_softtree.training import train
 from keras_softtree.training.preparing import load_for, prepare
+from keras_softtree.training.resolving import inapplicable, refuse_unused
 
 _FIT_OPTIONS = ("epochs", "batch_size", "validation_split")
 
@@ -87,9 +89,9 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         """
         try:
             self._take_data([x, y, validation_data], options)
+            settings = self._settings_with(hp, options)
         except InputError as error:  # Any other error would count as one failed trial.
             raise keras_tuner.errors.FatalValueError(str(error)) from error
-        settings = replace(self.settings_for(hp).without(["validation_fraction"]), **options)
         execution = self._executions[key := repr(settings)]
         self._executions[key] += 1
         settings = replace(settings, seed=((settings.seed or 0) + execution) % 2**31)
@@ -113,6 +115,17 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             last.on_train_end()
         return logs
 
+    def _settings_with(self, hp: keras_tuner.HyperParameters, options: dict[str, Any]) -> Settings:
+        """A trial's settings with the options of `search`, which may not contradict them."""
+        settings = self.settings_for(hp)
+        for name, value in options.items():
+            by_hyperband = name == "epochs" and "tuner/epochs" in hp.values
+            if getattr(settings, name) not in (None, value) and not by_hyperband:
+                raise InputError(f"`{name}` is set both by `search` and by the settings or space.")
+        settings = replace(settings.without(["validation_fraction"]), **options)
+        refuse_unused(settings, inapplicable(settings, self._split))
+        return settings
+
     def _take_data(self, arguments: list[Any], options: dict[str, Any]) -> None:
         if unknown := options.keys() - set(_FIT_OPTIONS):
             raise InputError(
@@ -120,6 +133,8 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
                 f"but not {listing(unknown)}."
             )
         share = options.pop("validation_split", None)
+        if share and self.settings.validation_fraction not in (None, share):
+            raise InputError("Give `validation_split` or `validation_fraction`, not both.")
         if self._has_own_data:
             if share is not None or any(argument is not None for argument in arguments):
                 raise InputError("Give the data either to SoftTreeHyperModel or to `search`.")
@@ -129,8 +144,11 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             settings = replace(self.settings, validation_fraction=share) if share else self.settings
             x, y, validation = self._arguments = arguments
             if is_table(x) and y is not None:
-                settings = replace(settings, target=settings.target or "target")
-                x, y = x.assign(**{str(settings.target): np.asarray(y)}), None
+                if np.size(y) != len(x):
+                    raise InputError("For a DataFrame, `y` must have one value for each row.")
+                target = distinct([*map(str, x.columns), settings.target or "y"])[-1]
+                settings = replace(settings, target=target)
+                x, y = x.assign(**{target: np.ravel(y)}), None
             self._load(_as_data(x, y, validation), settings)
 
     def _load(self, data: Data | Dataset, settings: Settings) -> None:

@@ -41,7 +41,7 @@ def check_best(folder: Path) -> None:
 
 
 def write_best(folder: Path, trial: str, test: Split | None) -> None:
-    """Copy the winner to `best/`. It is the only trial that meets the test split."""
+    """Copy the winner to `best/`. It is the only trial that is scored on the test split."""
     winner = Run(folder / trials.TRIALS / trial / trials.RUN)
     figures = {"test": score(open_predictor(winner), test)} if test else {}
     with writing.locked(folder / BEST):

@@ -23,6 +23,11 @@ def check_callbacks(job: Job) -> None:
             raise InputError(
                 "A run has its own checkpoints. Use `resume=True`, not BackupAndRestore."
             )
+        if getattr(callback, "save_weights_only", False) and not job.data.schema.is_classification:
+            raise InputError(
+                "Regression trains on standardised targets, so its weights alone would give wrong "
+                "answers. Have ModelCheckpoint write a .keras file."
+            )
         if job.devices.workers > 1:
             raise InputError("Callbacks cannot be used across machines.")
 

@@ -53,7 +53,8 @@ def restore(path: Path, variables: list[keras.Variable]) -> Position:
             )
             if odd := set(names) ^ (set(stored.files) - {"version", "position"}):
                 raise ValueError(
-                    f"it is of another model, which differs in {listing(sorted(odd), 3)}"
+                    f"it differs in {listing(sorted(odd), 3)}. The model, or a callback that sets "
+                    "the learning rate, is not as it was"
                 )
             for name, variable in zip(names, variables, strict=True):
                 variable.assign(stored[name])

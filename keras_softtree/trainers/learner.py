@@ -134,9 +134,8 @@ class Learner:
         return self.scaling.fold_into(self._plain)
 
     def learning_rate(self, step: int) -> float:
-        return float(
-            self._schedule(step) if self._schedule else self.readable.optimizer.learning_rate
-        )
+        rate = self._schedule(step) if self._schedule else self.readable.optimizer.learning_rate
+        return float(tf.convert_to_tensor(rate))
 
     def validate(self) -> dict[str, Any]:
         split, own_loss = self.job.data.validation, self.job.loss is not None

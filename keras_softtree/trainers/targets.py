@@ -64,12 +64,20 @@ class TrainingLoss:
             return
         try:
             self._own = self.compiled = keras.losses.get(job.loss)
+            if getattr(self._own, "reduction", "sum") in (None, "none"):
+                raise ValueError("it must reduce a batch to one number.")
             if classes:
                 self._sparse = not self._takes_one_hot()
-            baseline = self._baseline(job.data.train.sample(20_000).targets)
+            baseline = self._baseline(targets := job.data.train.sample(20_000).targets)
+            if not classes and not np.isfinite(
+                self.own_value(targets, targets - 6 * scaling.spread)
+            ):
+                raise ValueError("it is undefined for low outputs, and the heads can go negative.")
         except (ValueError, TypeError, tf.errors.OpError) as error:
             cause = " ".join(str(error).split())[:300]
-            raise InputError(f"The loss does not fit this {self._schema.task}: {cause}") from error
+            raise InputError(
+                f"The loss does not fit this {self._schema.task} task: {cause}"
+            ) from error
         if self._sparse and self._smoothing:
             raise InputError("`label_smoothing` needs a loss that takes one-hot labels.")
         if not classes:
@@ -109,7 +117,7 @@ class TrainingLoss:
         return True
 
     def _in_own_units(self, baseline: float) -> Callable[..., Any]:
-        """Losses such as Huber's or Poisson's mean something only in the targets' own units.
+        """Losses such as Huber's or a relative error mean something only in the targets' own units.
 
         Dividing by the loss of a constant answer gives it the scale that the other terms expect.
         """

@@ -6,7 +6,7 @@ from typing import Any
 from keras_softtree.data import Dataset
 from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.errors import InputError, check_choice, listing
-from keras_softtree.heads import DEFAULT_HEAD, head_named, heads_that_take
+from keras_softtree.heads import DEFAULT_HEAD, HEADS, head_named, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
 from keras_softtree.recipes.rules import Need, raw
 from keras_softtree.settings import OPTIONS, Resolved, Settings
@@ -26,7 +26,17 @@ NEEDS = {
 def inapplicable(settings: Settings, dataset: Dataset) -> dict[str, str]:
     """The options that would have no effect, given or not, each with a sentence that says why."""
     case = _Case(settings, dataset, 1)
-    return {name: f"`{name}` {reason}." for name in OPTIONS if (reason := case.obstacle(name))}
+    return {name: sentence for name in OPTIONS if (sentence := case.obstacle(name))}
+
+
+def of_other_heads(head: str | None) -> dict[str, str]:
+    """The part of `inapplicable` that needs no data."""
+    head = check_choice("head", head or DEFAULT_HEAD, HEADS)
+    return {
+        name: f"`{name}` does not apply to the head '{head}', only to {listing(heads)}."
+        for name in OPTIONS
+        if (heads := heads_that_take(name)) and head not in heads
+    }
 
 
 def refuse_unused(settings: Settings, unused: dict[str, str]) -> None:
@@ -54,6 +64,7 @@ class _Case:
         self.schema, self.devices = dataset.schema, devices
         self.total_rows, self.has_validation = len(dataset.train), bool(dataset.validation)
         self.head, self._head = settings.head or DEFAULT_HEAD, head_named(settings.head)
+        self._of_other_heads = of_other_heads(settings.head)
         recipe = RECIPES[check_choice("recipe", settings.recipe or "default", RECIPES)]
         self._given, self._rules = settings.given(), (*DEFAULTS, *self._head.defaults)
         self._rules += recipe.overrides if "recipe" in self._head.options else ()
@@ -63,10 +74,10 @@ class _Case:
         return max(1, self.total_rows - held_out_rows(self.validation_fraction, self.total_rows))
 
     def obstacle(self, name: str) -> str | None:
-        if (heads := heads_that_take(name)) and self.head not in heads:
-            return f"does not apply to the head '{self.head}', only to {listing(heads)}"
+        if name in self._of_other_heads:
+            return self._of_other_heads[name]
         needs = (NEEDS.get(name), self._head.needs.get(name))
-        return next((need.reason for need in needs if need and not need.holds(self)), None)
+        return next((f"`{name}` {n.reason}." for n in needs if n and not n.holds(self)), None)
 
     def __getattr__(self, name: str) -> Any:
         if name not in OPTIONS:

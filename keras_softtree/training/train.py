@@ -19,7 +19,7 @@ from keras_softtree.scoring import score
 from keras_softtree.settings import Settings
 from keras_softtree.trainers.trainer import Job, TrainingResult
 from keras_softtree.training.preparing import load_for, prepare
-from keras_softtree.training.resolving import inapplicable
+from keras_softtree.training.resolving import inapplicable, of_other_heads, refuse_unused
 
 
 def train(
@@ -75,8 +75,10 @@ def train(
         unused = inapplicable(settings, dataset)
         settings = settings.without(name for name in unused if stored.get(name) == wanted[name])
     else:
+        refuse_unused(settings, of_other_heads(settings.head))  # Before any data is read.
         dataset = load_for(data, settings)
-    trainer = prepare(dataset, settings, callbacks or (), loss)
+    listed = callbacks if isinstance(callbacks, Sequence) else [callbacks] if callbacks else []
+    trainer = prepare(dataset, settings, listed, loss)
     job, devices, record = trainer.job, trainer.job.devices, _record(dataset, trainer.job)
     if not devices.agree(
         zlib.crc32(json.dumps([record["data"]["fingerprint"], record["settings"]]).encode())

@@ -13,7 +13,14 @@ import scipy.sparse
 from keras import losses, ops
 from numpy.testing import assert_allclose, assert_array_equal
 
-from keras_softtree import AnnealTemperature, InputError, Readable, SoftForest, SoftTree
+from keras_softtree import (
+    AnnealTemperature,
+    InputError,
+    Readable,
+    SoftForest,
+    SoftTree,
+    set_routing,
+)
 from tests.helpers import array, assert_same_weights, normal, randomise
 from tests.layers.catalog import LAYERS
 
@@ -112,7 +119,7 @@ def test_sequences_keep_their_axes_and_their_mask(name):
 
 
 @pytest.mark.parametrize("name", [name for name in WITH_DENSE if name != "classic-tree"])
-@pytest.mark.skipif(BACKEND == "jax", reason="JAX has float64 only as a global option")
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="Elsewhere, Dense too gives float32")
 def test_float64_keeps_its_precision(name):
     keras.config.set_dtype_policy("float64")
     model = randomise(keras.Sequential([keras.Input((4,), dtype="float64"), WITH_DENSE[name]()]))
@@ -360,3 +367,47 @@ def test_readable_names_labels_past_the_classes_before_any_step():
     with pytest.raises(InputError, match=r"label 23 .* `num_classes`"):
         model.fit(X, np.arange(24), verbose=0)
     assert int(array(model.optimizer.iterations)) == 0
+
+
+@every_model
+def test_a_saved_model_keeps_its_loss_and_optimizer(head, tmp_path):
+    model = compiled(head)
+    model.train_on_batch(X, Y)
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    assert (loaded.loss, loaded.input_shape) == (SPARSE, model.input_shape)
+    for ours, theirs in zip(loaded.optimizer.variables, model.optimizer.variables, strict=True):
+        assert_array_equal(array(ours), array(theirs))
+
+
+def test_a_custom_loss_does_not_keep_the_plain_model_from_loading(tmp_path):
+    compiled("tree", success_mse, activation=None).save(tmp_path / "m.keras")
+    assert not keras.saving.load_model(tmp_path / "m.keras").compiled
+
+
+@every_model
+def test_a_loss_can_be_given_by_the_outputs_name(head):
+    inputs = keras.Input((4,))
+    model = keras.Model(inputs, HEADS[head](3, activation="softmax", name="kind")(inputs))
+    model = model if head == "Dense" else Readable(model)
+    model.compile("sgd", {"kind": SPARSE})
+    assert model.train_on_batch(X, Y) > 0.5
+
+
+def test_readable_refuses_to_be_ignored_or_to_ignore():
+    class OwnLoss(keras.Sequential):
+        def compute_loss(self, *arguments, **options):
+            return 1000 + super().compute_loss(*arguments, **options)
+
+    with pytest.raises(InputError, match="`compute_loss`"):
+        Readable(OwnLoss([SoftTree()]))
+    with pytest.raises(InputError, match="outermost"):
+        keras.Sequential([keras.Input((4,)), model_of("tree")])(X, training=True)
+
+
+def test_set_routing_reaches_the_wrapped_models_predict():
+    model = model_of("tree")
+    soft = model.model.predict(X, verbose=0)
+    set_routing(model, "hard")
+    assert_allclose(model.model.predict(X, verbose=0), array(model(X)), atol=1e-6)
+    assert np.abs(soft - array(model(X))).max() > 0.01

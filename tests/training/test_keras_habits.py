@@ -73,9 +73,12 @@ def test_a_callback_can_stop_within_an_epoch_and_watch_the_accuracy(tmp_path):
     assert watcher.best == 1 - min(row["validation_error_percent"] for row in run.history) / 100
 
 
-def test_a_scheduler_takes_the_place_of_the_recipes_schedule(tmp_path):
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_scheduler_takes_the_place_of_the_recipes_schedule(replicas, tmp_path):
     halve = callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2)
-    run = train(DATA, tmp_path, replace(TINY, learning_rate=0.08), callbacks=[halve])
+    run = train(
+        DATA, tmp_path, replace(TINY, learning_rate=0.08, replicas=replicas), callbacks=halve
+    )
     assert_allclose([row["learning_rate"] for row in run.history], [0.04, 0.02, 0.01], rtol=1e-6)
 
 
@@ -102,6 +105,13 @@ def test_a_regression_loss_sees_the_targets_in_their_own_units(head, tmp_path):
         ({}, {"loss": "nonsense"}, "nonsense"),
         ({}, {"loss": losses.CategoricalCrossentropy(from_logits=True)}, "from_logits=False"),
         ({"label_smoothing": 0.1}, {"loss": losses.SparseCategoricalCrossentropy()}, "one-hot"),
+        ({}, {"loss": losses.KLDivergence(reduction=None)}, "one number"),
+        ({"task": "regression"}, {"loss": "poisson"}, "can go negative"),
+        (
+            {"task": "regression"},
+            {"callbacks": [callbacks.ModelCheckpoint("unused.weights.h5", save_weights_only=True)]},
+            "write a .keras file",
+        ),
         ({}, {"callbacks": [print]}, "Keras callbacks"),
         ({}, {"callbacks": [callbacks.BackupAndRestore("unused")]}, "resume=True"),
         (None, {"loss": "mse"}, "takes no callbacks and no loss"),
@@ -178,3 +188,9 @@ def test_random_augmentation_in_a_tf_dataset_is_pointed_out(capsys):
 def test_an_unusable_tf_dataset_is_named(make, message):
     with pytest.raises(InputError, match=message):
         load_dataset(make(tf.data.Dataset.from_tensor_slices))
+
+
+def test_rows_with_as_many_classes_as_lines_are_not_taken_for_batches():
+    rows = tf.data.Dataset.from_tensor_slices((X, np.eye(8)[np.arange(90) % 8]))
+    schema = load_dataset(rows).schema
+    assert (schema.input_shape, schema.outputs) == ((8, 8, 1), 8)

@@ -58,7 +58,9 @@ def objective_of(activation: Any, compiled_loss: Any) -> Objective:
     softmax, linear = (
         activation is a for a in (keras.activations.softmax, keras.activations.linear)
     )
-    from_logits = bool(options.get("from_logits"))
+    # After these activations, Keras only warns of `from_logits=True`.
+    squashed = softmax or activation is keras.activations.sigmoid
+    from_logits = bool(options.get("from_logits")) and not squashed
     exact_kind = type(loss) if is_object else loss
     task: Task
     if softmax or is_among(_FOR_CLASSES):

@@ -24,9 +24,9 @@ from keras_softtree.layers.tree_layer import Mixture
 class Readable(keras.Model):
     """Trains a model so that its tree's routing is meaningful.
 
-    Compile and fit it in place of the model. The two share their weights. `save` and `export`
-    write the plain model. `save_weights` writes a file that either can load, with the optimizer's
-    state. Validation losses leave out the added terms.
+    Compile and fit it in place of the model. The two share their weights. `save`, `save_weights`
+    and `export` write the plain model, the first two with the optimizer's state. Validation losses
+    leave out the added terms.
 
     Args:
         model: Any model whose output comes from a `SoftTree` or a `SoftForest`.
@@ -61,6 +61,9 @@ class Readable(keras.Model):
         distillation_temperature: float = 2.0,
     ) -> None:
         super().__init__(name=f"readable_{model.name}", autocast=False)
+        for name in ("compute_loss", "train_step"):
+            if not getattr(type(model), name).__module__.startswith("keras."):
+                raise InputError(f"Readable would ignore the `{name}` of '{model.name}'.")
         self.model = model
         asked = {
             "information_gain": information_gain,
@@ -97,6 +100,10 @@ class Readable(keras.Model):
     def build(self, input_shape: Any) -> None:
         """The wrapped model builds itself when it is first called."""
 
+    input_shape = property(lambda self: self.model.input_shape)
+    output_shape = property(lambda self: self.model.output_shape)
+    output_names = property(lambda self: self.model.output_names)
+
     @property
     def objective(self) -> Objective:
         head = self._state.tree or self.model.layers[-1]
@@ -126,6 +133,11 @@ class Readable(keras.Model):
     def call(self, inputs: Any, training: bool | None = False) -> Any:
         if not self._adds_terms:
             return self.model(inputs, training=training)
+        if training and not self.compiled:
+            raise InputError(
+                "Readable adds its terms only to its own loss. Wrap the outermost model, and "
+                "compile the wrapper."
+            )
         with record_calls([self._state.tree]) as calls:
             outputs = self.model(inputs, training=training)
         if training and (not calls or outputs is not calls[-1].outputs):
@@ -220,7 +232,8 @@ class Readable(keras.Model):
         return {"input_shape": None}  # Makes loading call `build` before it restores the optimizer.
 
     def save(self, *args: Any, **kwargs: Any) -> Any:
-        return self.model.save(*args, **kwargs)
+        with self._training_state_on_model():
+            return self.model.save(*args, **kwargs)
 
     def export(self, *args: Any, **kwargs: Any) -> Any:
         return self.model.export(*args, **kwargs)
@@ -233,11 +246,21 @@ class Readable(keras.Model):
         with self._training_state_on_model():
             return self.model.load_weights(*args, **kwargs)
 
+    def _loadable_config(self) -> dict[str, Any]:
+        """Empty if it names a custom loss or metric, without which the file could not be loaded."""
+        try:
+            keras.saving.deserialize_keras_object(config := self.get_compile_config())
+        except (TypeError, ValueError):
+            return {}
+        return dict(config)
+
     @contextmanager
     def _training_state_on_model(self) -> Iterator[None]:
         """Keras saves whatever it finds among a model's attributes, and skips unknown entries."""
         attributes = vars(self.model)
-        lent = {"optimizer": getattr(self, "optimizer", None), "readable": _Table(self.table)}
+        lent: dict[str, Any] = {"readable": _Table(self.table)}
+        if self.compiled:
+            lent |= {"optimizer": self.optimizer, "get_compile_config": self._loadable_config}
         before = {name: attributes[name] for name in lent if name in attributes}
         attributes.update(lent)
         try:
