@@ -27,18 +27,24 @@ def reproduce(
     estimate: Annotated[bool, typer.Option("--estimate", help="Only estimate the time.")] = False,
 ) -> None:
     """Run a table of the paper, and print our figures beside its own."""
-    from keras_softtree import InputError, reproduction
+    from keras_softtree import InputError
+    from keras_softtree.data.loading import check_exists
 
     if not all(word.isdecimal() for word in options.words(seeds)):
         raise InputError(f"--seeds takes whole numbers, as in 1,2,3. Received: {seeds}.")
     if not all("=" in pair for pair in data or []):
         raise InputError(f"--data takes NAME=DATA, as in mnist=mnist.npz. Received: {data}.")
+    sources = dict(pair.split("=", 1) for pair in data or [])
+    for source in sources.values():
+        check_exists(source)
+    from keras_softtree import reproduction
+
     result = reproduction.reproduce(
         table,
         out,
         only=options.words(only),
         seeds=[int(word) for word in options.words(seeds)],
-        data=dict(pair.split("=", 1) for pair in data or []),
+        data=sources,
         recipe=recipe,
         epochs=epochs,
         mixed_precision=mixed_precision,

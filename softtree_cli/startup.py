@@ -68,8 +68,9 @@ def _check_paths(arguments: dict[str, Any]) -> None:
     from keras_softtree.data.loading import check_exists
     from keras_softtree.opening import find_model
 
-    if "run" in arguments:
-        find_model(arguments["run"])
+    for name in ("run", "teacher", "backbone"):
+        if (model := arguments.get(name)) and (name != "backbone" or model.endswith(".keras")):
+            find_model(model)
     if isinstance(arguments.get("data"), str):
         check_exists(arguments["data"])
 

@@ -39,6 +39,8 @@ def test_help_loads_nothing_heavy():
         (["train", "--backbone", "nope.keras", "--out", "r"], "no file or folder"),
         (["train", "--out", RUN], "already holds a run"),
         (["tune", "--depth", 99, "--out", "r"], "--depth must be"),
+        (["tune", "--teacher", "nope", "--out", "r"], "no file or folder"),
+        (["reproduce", 4, "--data", "mnist=nope.npz", "--out", "r"], "no file or folder"),
         (["compare", "nope.csv"], "no file or folder"),
         (["evaluate", RUN, "nope.npz"], "no file or folder"),
         (["explain", "nope", "digits"], "no file or folder"),

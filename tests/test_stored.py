@@ -113,6 +113,13 @@ def test_a_checkpoint_of_format_two_ends_as_it_would_have(tmp_path):
     assert len(Run(folder).history) == 4
 
 
+def test_a_checkpoint_with_named_arrays_ends_as_it_would_have(tmp_path):
+    folder = shutil.copytree(STORED / "named_checkpoint", tmp_path / "run")
+    assert "from step 82." in softtree("train", "--out", folder, "--resume").stderr
+    outputs = open_model(folder)(load_dataset().test.inputs(slice(4))).outputs
+    assert_allclose(outputs, json.loads((folder / "outputs.json").read_text()), atol=1e-3)
+
+
 def test_a_comparison_of_format_one_resumes_and_gains_the_balanced_error(tmp_path):
     folder = shutil.copytree(FORMAT2 / "comparison", tmp_path / "comparison")
     before = pd.read_csv(folder / "comparison.csv")

@@ -54,7 +54,7 @@ class ClassicTrainer:
                 row |= {prefix + name: value for name, value in figures.items() if name != "rows"}
         if folder is not None:
             write_history(folder, [row], tensorboard)
-        return TrainingResult(model, [row], seconds)
+        return TrainingResult(model, [row], seconds, predictor=predictor)
 
 
 def feature_matrix(job: Job, preprocessing: keras.Layer) -> np.ndarray:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import keras
 
     from keras_softtree.data import Dataset
+    from keras_softtree.scoring import Predictor
     from keras_softtree.trainers.devices import Devices
 
 
@@ -38,6 +39,8 @@ class TrainingResult(NamedTuple):
     kept_epoch: int | None = None
     before_training: keras.Model | None = None
     """A softened tree as it started."""
+    predictor: Predictor | None = None
+    """One for `model`, if training has already traced it."""
 
 
 class Trainer(Protocol):

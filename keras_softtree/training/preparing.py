@@ -10,7 +10,7 @@ from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.extras import require_extra
 from keras_softtree.heads import head_named
-from keras_softtree.opening import find_model, keras_model_of
+from keras_softtree.opening import keras_model_of
 from keras_softtree.settings import BACKBONES, Resolved, Settings
 from keras_softtree.trainers.devices import choose_devices, claim_devices
 from keras_softtree.trainers.trainer import Job, Trainer
@@ -21,8 +21,6 @@ def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = N
     """Load DATA as these settings need it and, with a stored schema, as its run read it."""
     if extra := head_named(settings.head).extra:
         require_extra(extra)
-    if settings.teacher is not None:
-        find_model(settings.teacher)
     claim_devices(settings.replicas)
     if isinstance(data, Dataset):
         return data

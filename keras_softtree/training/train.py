@@ -15,7 +15,7 @@ from keras_softtree.errors import InputError, listing
 from keras_softtree.extras import require_extra
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import score
+from keras_softtree.scoring import Predictor, score
 from keras_softtree.settings import Settings
 from keras_softtree.trainers.trainer import Job, TrainingResult
 from keras_softtree.training.preparing import load_for, prepare
@@ -141,15 +141,15 @@ def _finish(folder: Path, data: Dataset, result: TrainingResult, score_test: boo
     from keras_softtree.scoring.keras_predictor import KerasPredictor
     from keras_softtree.trainers.history import draw_curves
 
-    def scores(model: Any, routing: str | None = None) -> dict[str, Any]:
-        predictor = KerasPredictor(model, data.schema, routing)
+    def scores(predictor: Predictor) -> dict[str, Any]:
         splits = {"validation": data.validation, "test": data.test if score_test else None}
         return {name: score(predictor, split) for name, split in splits.items() if split}
 
-    metrics = scores(result.model)
+    metrics = scores(result.predictor or KerasPredictor(result.model, data.schema))
     metrics |= {"weights": result.model.count_params(), "seconds": result.seconds}
     if result.before_training is not None:
-        metrics["before_training"] = scores(result.before_training, "hard")
+        start = KerasPredictor(result.before_training, data.schema, "hard")
+        metrics["before_training"] = scores(start)
     if result.kept_epoch is not None:
         metrics["kept_epoch"] = result.kept_epoch
         note(f"Kept the weights of epoch {result.kept_epoch}.")
