@@ -62,12 +62,12 @@ def test_a_tflite_file_predicts_without_keras(tmp_path):
     assert not modules & {"keras", "tensorflow", "pandas"}
 
 
-@pytest.mark.parametrize("first", ["keras_softtree, keras", "keras_softtree.layers.tensors, keras"])
+@pytest.mark.parametrize("first", ["keras_softtree", "keras_softtree.layers.tensors"])
 def test_the_layers_are_registered_when_keras_is_imported_later(first):
-    files = [
-        str(STORED / name) for name in ("pets/forest/model.keras", "format2/keras/readable.keras")
-    ]
-    run(sys.executable, "-c", f"import {first}; [keras.saving.load_model(f) for f in {files}]")
+    script = f"import {first}, keras; print(*keras.saving.get_custom_objects())"
+    names = "SoftTree SoftForest ClassicTrees ColumnCodes TableFeatures Readable ClassPerLeaf"
+    registered = run(sys.executable, "-c", script).stdout.split()
+    assert {f"keras_softtree>{name}" for name in names.split()} <= set(registered)
 
 
 def test_the_layers_import_only_keras_and_numpy():

@@ -181,6 +181,7 @@ def test_records_with_options_that_had_no_effect_resume(head, tmp_path):
     assert resumed.metrics["test"]["error_percent"] == stored.metrics["test"]["error_percent"]
 
 
+@pytest.mark.skipif(keras.__version__ < "3.16", reason="Keras cannot open the files of a later one")
 def test_keras_files_of_format_two_keep_tree_methods_and_readable():
     folder = FORMAT2 / "keras"
     expected = json.loads((folder / "outputs.json").read_text())

@@ -8,7 +8,7 @@ from keras import ops
 from keras_softtree.defaults import DROP_MODES
 from keras_softtree.errors import check_choice, check_integer, check_number
 from keras_softtree.layers.initializers import GATE_STREAM, own_stream, scaled
-from keras_softtree.layers.tensors import Shape, Tensor, feature_count
+from keras_softtree.layers.tensors import Shape, Tensor, as_dense, feature_count
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -78,7 +78,7 @@ class DropConnectGate(keras.Layer):
     def call(self, inputs: Tensor, training: bool | None = False, logits: bool = False) -> Tensor:
         """Return the probabilities or, with `logits=True`, the values before the sigmoid."""
         kernel, bias = self.weights_for(training)
-        values = ops.add(ops.matmul(inputs, kernel), bias)
+        values = ops.add(ops.matmul(as_dense(inputs, self.compute_dtype), kernel), bias)
         return values if logits else ops.sigmoid(values)
 
     def weights_for(self, training: bool | None) -> tuple[Tensor, Tensor]:

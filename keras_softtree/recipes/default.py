@@ -66,7 +66,7 @@ def _schedule(settings: Resolved, schema: Any, steps_per_epoch: int) -> Any:
 def _optimizer(settings: Resolved, learning_rate: Any, undecayed: list[Any]) -> Any:
     from keras.optimizers import AdamW
 
-    optimizer = AdamW(learning_rate, weight_decay=settings.weight_decay)
+    optimizer = AdamW(learning_rate, weight_decay=settings.weight_decay, name="optimizer")
     optimizer.exclude_from_weight_decay(undecayed)
     return optimizer
 

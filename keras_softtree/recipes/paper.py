@@ -50,7 +50,7 @@ def _schedule(settings: Resolved, schema: Any, steps_per_epoch: int) -> Any:
 def _optimizer(settings: Resolved, learning_rate: Any, undecayed: list[Any]) -> Any:
     from keras.optimizers import SGD
 
-    return SGD(learning_rate, momentum=0.9)
+    return SGD(learning_rate, momentum=0.9, name="optimizer")
 
 
 def _image_scaling(settings: Resolved, schema: Any, mean: Any, variance: Any) -> tuple[Any, Any]:

@@ -14,7 +14,8 @@ class Recipe(NamedTuple):
     schedule: Callable[..., Any]
     """From the settings, the schema and the steps in an epoch, the learning rate at each step."""
     optimizer: Callable[..., Any]
-    """From the settings, the learning rate and the weights that do not decay."""
+    """From the settings, the learning rate and the weights that do not decay. Checkpoints hold the
+    optimizer's name, so it must be given: the automatic one differs between versions of Keras."""
     decays_in_loss: bool
     """Whether weight decay is an L2 term of the loss, and not the optimizer's job."""
     image_scaling: Callable[..., tuple[Any, Any]]

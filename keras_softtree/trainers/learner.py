@@ -75,7 +75,9 @@ class Learner:
             )
             self._optimizer = self.readable.optimizer
             if model.compute_dtype == "float16":
-                self._optimizer = keras.optimizers.LossScaleOptimizer(self._optimizer)
+                self._optimizer = keras.optimizers.LossScaleOptimizer(
+                    self._optimizer, name="scaler"
+                )
             self._shared = SharedSteps(model.layers[-1]) if shared_steps else None
             self._stepped = [
                 *model.trainable_weights,
