@@ -122,7 +122,9 @@ def test_mistakes_are_named_and_an_estimate_trains_nothing(source, tmp_path, cap
     assert_one_message(
         softtree("reproduce", 1, "--out", out, "--only", "MLP-8"), "no cells for 'MLP-8'"
     )
-    assert_one_message(softtree("reproduce", 1, "--out", out, "--data", "mnis=digits"), "no set mnis")
+    assert_one_message(
+        softtree("reproduce", 1, "--out", out, "--data", "mnis=digits"), "no set mnis"
+    )
     assert not out.exists()
     only = iter(["mnist", "MLP-8", "raw"])
     result = reproduce(4, out, only=only, seeds=[1, 2], data={"mnist": source}, estimate_only=True)
