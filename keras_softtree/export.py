@@ -20,10 +20,9 @@ from keras_softtree.formats.endpoint import Endpoint
 from keras_softtree.formats.format import Arrays, Runtime
 from keras_softtree.layers.finding import all_layers, routed
 from keras_softtree.models.loaded import in_float32
-from keras_softtree.opening import Export, ExportPredictor, ModelSource, load_model
+from keras_softtree.opening import Export, ExportPredictor, ModelSource, load_model, predictor_of
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import score
-from keras_softtree.scoring.keras_predictor import KerasPredictor
 
 _CHECK_ROWS = 64
 _MOST_ROWS_AT_ANOTHER_LEAF = 0.1
@@ -96,7 +95,7 @@ def export(
         if data is not None:
             schema = loaded.flat_schema()
             test = load_split(data, schema)
-            before = score(KerasPredictor(loaded.model, schema, link=loaded.link), test)
+            before = score(predictor_of(loaded), test)
             sample = {INPUTS: test.sample(_CHECK_ROWS).inputs().astype(sample[INPUTS].dtype)}
             if quantize == "int8":
                 calibration = load_split(data, schema, prefer="train")

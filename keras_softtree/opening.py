@@ -144,7 +144,11 @@ def open_predictor(
             raise InputError("An export keeps the routing that it was made with. Export it again.")
         schema = found.schema().overridden(class_names, pixel_max, target)
         return ExportPredictor(schema, found.runtime(schema.columns))
-    loaded = load_model(found, class_names, pixel_max, target)
+    return predictor_of(load_model(found, class_names, pixel_max, target), routing)
+
+
+def predictor_of(loaded: "LoadedModel", routing: str | None = None) -> Predictor:
+    """A loaded model as a function of a batch, with one probability for each class."""
     from keras_softtree.scoring.keras_predictor import KerasPredictor
 
     return KerasPredictor(loaded.model, loaded.flat_schema(), routing, loaded.link)

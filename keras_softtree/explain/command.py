@@ -10,9 +10,8 @@ from keras_softtree.explain import report, text
 from keras_softtree.explain.description import describe
 from keras_softtree.explain.importance import shuffled_columns
 from keras_softtree.explain.tree_model import TreeModel, has_single_tree
-from keras_softtree.opening import ModelSource, load_model
+from keras_softtree.opening import ModelSource, load_model, predictor_of
 from keras_softtree.scoring import score
-from keras_softtree.scoring.keras_predictor import KerasPredictor
 
 
 def explain_run(
@@ -38,7 +37,7 @@ def explain_run(
         if out is not None:
             report.write_report(tree, out, title)
         return text.export_text(tree)
-    predictor, split = KerasPredictor(loaded.model, schema), load_split(data, schema)
+    predictor, split = predictor_of(loaded), load_split(data, schema)
     importance = shuffled_columns(predictor, split)
     if out is not None:
         report.write_importance_report(score(predictor, split), importance, out, title)

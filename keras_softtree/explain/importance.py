@@ -9,9 +9,8 @@ from keras_softtree.data import Split, load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
-from keras_softtree.opening import ModelSource, load_model
-from keras_softtree.scoring import headline, running_score
-from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.opening import ModelSource, load_model, predictor_of
+from keras_softtree.scoring import Predictor, headline, running_score
 
 _ROWS = 2000
 
@@ -28,12 +27,10 @@ def feature_importance(
     loaded = load_model(model, target=target)
     if loaded.schema is None or not loaded.schema.is_table:
         raise InputError("Feature importance needs a model that was trained on a table.")
-    return shuffled_columns(
-        KerasPredictor(loaded.model, loaded.schema), load_split(data, loaded.schema)
-    )
+    return shuffled_columns(predictor_of(loaded), load_split(data, loaded.schema))
 
 
-def shuffled_columns(predictor: KerasPredictor, split: Split) -> dict[str, float]:
+def shuffled_columns(predictor: Predictor, split: Split) -> dict[str, float]:
     sample = split.sample(_ROWS)
     # A small table is shuffled several times over.
     sample = sample.subset(np.tile(np.arange(len(sample)), math.ceil(_ROWS / len(sample))))

@@ -14,7 +14,8 @@ from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.table_features import Feature
 from keras_softtree.layers.tree_layer import TreeCall
 from keras_softtree.models.loaded import LoadedModel
-from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.opening import predictor_of
+from keras_softtree.scoring import Predictor
 from keras_softtree.trees.splits import LinearSplits, ThresholdSplits
 
 _KEEP_VALUES = (keras.Model, keras.layers.InputLayer, keras.layers.Flatten, keras.layers.Dropout)
@@ -48,8 +49,8 @@ class TreeModel:
         )
 
     @cached_property
-    def predictor(self) -> KerasPredictor:
-        return KerasPredictor(self.model, self.schema, link=self.loaded.link)
+    def predictor(self) -> Predictor:
+        return predictor_of(self.loaded)
 
     @property
     def has_images(self) -> bool:
