@@ -45,6 +45,11 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     raise InputError(f"`{name}` must be one of {', '.join(choices)}. Received: {value!r}.")
 
 
+def one_line(cause: object, limit: int = 300) -> str:
+    """The start of another library's error, to quote in a message."""
+    return " ".join(str(cause).split())[:limit]
+
+
 def listing(items: Iterable[object], limit: int = 10) -> str:
     """Name the first few items, for a message."""
     names = [str(item) for item in items]

@@ -87,7 +87,8 @@ def export(
         raise InputError("int8 needs rows to calibrate on. Give them with `data`.")
     draft_folder = kind.check_target(path, overwrite)
     loaded = load_model(model, class_names, white, target, input_shape, keep_outputs=True)
-    _check_quantizable(loaded.model, quantize)
+    if quantize is not None:
+        _check_quantizable(loaded.model, quantize)
 
     with in_float32(loaded.model), routed(loaded.model, routing):
         endpoint, sample = Endpoint(loaded, scores_only), loaded.probe(_CHECK_ROWS)
@@ -112,10 +113,10 @@ def export(
     return ExportReport(path, size, difference, latency, before, after)
 
 
-def _check_quantizable(model: Any, quantize: str | None) -> None:
+def _check_quantizable(model: Any, quantize: str) -> None:
     for layer in reversed(all_layers(model)):
         allowed = getattr(layer, "quantizations", None)
-        if quantize is not None and allowed is not None and quantize not in allowed:
+        if allowed is not None and quantize not in allowed:
             choices = " or ".join(
                 [*(f"`quantize='{name}'`" for name in allowed), "no quantization"]
             )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from keras_softtree.data.schema import INPUTS, Schema
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, one_line
 from keras_softtree.formats import FORMATS
 from keras_softtree.formats.format import FORMAT_VERSION, Format, Runtime
 from keras_softtree.runs import Run, run
@@ -50,8 +50,7 @@ class Export(NamedTuple):
         except InputError:
             raise
         except Exception as error:  # Protobuf, TensorFlow and LiteRT each have errors of their own.
-            cause = " ".join(str(error).split())[:300]
-            raise InputError(f"{self.path} is truncated or damaged: {cause}") from error
+            raise InputError(f"{self.path} is truncated or damaged: {one_line(error)}") from error
 
 
 class ExportPredictor(NamedTuple):

@@ -21,7 +21,12 @@ from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import cautions, headline, ranking, score, summary
 from keras_softtree.training import Settings, train
 from keras_softtree.training.preparing import load_for
-from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
+from keras_softtree.training.resolving import (
+    inapplicable,
+    inapplicable_to_all,
+    refuse_unused,
+    resolve,
+)
 
 FORMAT_VERSION = 1
 RECORD = "comparison.json"
@@ -110,9 +115,8 @@ def compare(
 
     with writing.locked(folder):
         writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")
-        fingerprint = dataset.fingerprint
         for earlier in _earlier_runs(folder):
-            writing.check_same_data(folder, earlier.record, fingerprint)
+            writing.check_same_data(folder, earlier.record, dataset.fingerprint)
         files.write_json(folder / RECORD, {"format_version": FORMAT_VERSION})
         runs = {head: _train(dataset, folder / head, own) for head, own in each.items()}
         tests = {head: _test_figures(finished, dataset) for head, finished in runs.items()}
@@ -128,11 +132,12 @@ def compare(
 def _default_heads(settings: Settings) -> list[str]:
     names = []
     for name, head in HEADS.items():
+        if settings.asks_for("backbone") and "backbone" not in head.options:
+            continue
         try:
-            if "backbone" in head.options or not settings.asks_for("backbone"):
-                if head.extra:
-                    require_extra(head.extra)
-                names.append(name)
+            if head.extra:
+                require_extra(head.extra)
+            names.append(name)
         except MissingExtraError as error:
             note(f"Leaving out one head. {error}")
     return names
@@ -145,11 +150,10 @@ def _settings_by_head(
 
     One that applies to none is refused, unless an earlier run has it on record.
     """
-    unused = {name: inapplicable(replace(settings, head=name), dataset) for name in heads}
-    by_all = set.intersection(*map(set, unused.values()))
-    by_all -= {name for name, value in settings.to_json().items() if stored.get(name) == value}
-    refuse_unused(settings, {k: why for k, why in unused[heads[0]].items() if k in by_all})
-    return {name: replace(settings, head=name).without(unused[name]) for name in heads}
+    each, wanted = {name: replace(settings, head=name) for name in heads}, settings.to_json()
+    unused = inapplicable_to_all(each.values(), dataset)
+    refuse_unused(settings, {k: why for k, why in unused.items() if stored.get(k) != wanted[k]})
+    return {name: own.without(inapplicable(own, dataset)) for name, own in each.items()}
 
 
 def _earlier_runs(folder: Path) -> list[Run]:

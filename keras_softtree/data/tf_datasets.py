@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from keras_softtree.data.arrays import Arrays
+from keras_softtree.data.dataset import BATCH_ROWS
 from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import note
 
 _SUFFIXES = {"train": "", "validation": "_val", "test": "_test"}
-_BATCH_ROWS = 256
 
 
 def open_source(data: Any, labelled: bool) -> Arrays | None:
@@ -75,7 +75,7 @@ def _batches(dataset: Any, labelled: bool) -> Any:
     if batched and x[0] is not None and last.rank == 1:  # Or rows, with as many one-hot classes.
         labels = np.array([y for _, y in dataset.take(16).as_numpy_iterator()])
         batched = not (np.isin(labels, (0, 1)).all() and np.all(labels.sum(axis=-1) == 1))
-    return dataset if batched else dataset.batch(_BATCH_ROWS)
+    return dataset if batched else dataset.batch(BATCH_ROWS)
 
 
 def _read(batches: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,13 @@ from keras_softtree.errors import InputError, listing
 from keras_softtree.heads import head_named
 from keras_softtree.settings import OPTIONS, Settings
 from keras_softtree.training.preparing import split_for_validation
-from keras_softtree.training.resolving import NEEDS, inapplicable, refuse_unused, resolve
+from keras_softtree.training.resolving import (
+    NEEDS,
+    inapplicable,
+    inapplicable_to_all,
+    refuse_unused,
+    resolve,
+)
 
 Space: TypeAlias = dict[str, list[Any]]
 
@@ -86,11 +92,11 @@ def make_space(
 def _never_used(settings: Settings, asked: Space, dataset: Dataset) -> dict[str, str]:
     """The options that apply to no trial."""
     names = [name for name in _DECIDING if name in asked]
-    first, *others = (
-        inapplicable(replace(settings, **dict(zip(names, values, strict=True))), dataset)
+    trials = (
+        replace(settings, **dict(zip(names, values, strict=True)))
         for values in itertools.product(*(asked[name] for name in names))
     )
-    return {name: why for name, why in first.items() if all(name in other for other in others)}
+    return inapplicable_to_all(trials, dataset)
 
 
 def choose(hp: keras_tuner.HyperParameters, space: Space) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import filelock
 import keras
 
 from keras_softtree import files
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, one_line
 from keras_softtree.progress import bars_only, note
 from keras_softtree.scoring import headline, summary
 from keras_softtree.search.space import SearchPlan
@@ -70,6 +70,6 @@ def _train(out: Path, plan: SearchPlan, values: dict[str, Any]) -> dict[str, Any
         raise
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else repr(error)
-        return {"cause": " ".join(cause.split())[:500]}
+        return {"cause": one_line(cause, 500)}
     finally:
         keras.backend.clear_session()  # Or every trial's graphs stay in memory.

@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, one_line
 from keras_softtree.layers.column_codes import behind_columns, columns_of
 from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.memory import weights_gb
@@ -125,7 +125,7 @@ def _call_own(model: keras.Model, inputs: Tensor) -> Tensor:
     except (ValueError, RuntimeError) as error:
         raise InputError(
             f"The model '{model.name}' cannot take rows of shape {inputs.shape[1:]}: "
-            f"{' '.join(str(error).split())[:300]}"
+            f"{one_line(error)}"
         ) from error
     if not isinstance(outputs, keras.KerasTensor):
         raise InputError(f"The model '{model.name}' must return one tensor.")

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_softtree.data import Dataset
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, one_line
 from keras_softtree.trainers.trainer import Job
 
 
@@ -74,9 +74,8 @@ class TrainingLoss:
             ):
                 raise ValueError("it is undefined for low outputs, and the heads can go negative.")
         except (ValueError, TypeError, tf.errors.OpError) as error:
-            cause = " ".join(str(error).split())[:300]
             raise InputError(
-                f"The loss does not fit this {self._schema.task} task: {cause}"
+                f"The loss does not fit this {self._schema.task} task: {one_line(error)}"
             ) from error
         if self._sparse and self._smoothing:
             raise InputError("`label_smoothing` needs a loss that takes one-hot labels.")

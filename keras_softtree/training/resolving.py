@@ -1,6 +1,7 @@
 """From what the user asked for to what a run trains with."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from keras_softtree.data import Dataset
@@ -27,6 +28,12 @@ def inapplicable(settings: Settings, dataset: Dataset) -> dict[str, str]:
     """The options that would have no effect, given or not, each with a sentence that says why."""
     case = _Case(settings, dataset, 1)
     return {name: sentence for name in OPTIONS if (sentence := case.obstacle(name))}
+
+
+def inapplicable_to_all(variants: Iterable[Settings], dataset: Dataset) -> dict[str, str]:
+    """The options that would have no effect in any of the variants, with the first's reasons."""
+    first, *others = (inapplicable(settings, dataset) for settings in variants)
+    return {name: why for name, why in first.items() if all(name in other for other in others)}
 
 
 def of_other_heads(head: str | None) -> dict[str, str]:

@@ -40,10 +40,8 @@ def row_targets(y: Tensor, outputs: Tensor, objective: Objective) -> tuple[Tenso
 
 def row_weights(y: Tensor, outputs: Tensor, sample_weight: Tensor, objective: Objective) -> Tensor:
     """`(rows,)`: each row's weight in Keras's loss, with its mask and any ignored class."""
-    ones, weigh = (
-        ops.ones_like(outputs[..., 0], "float32"),
-        _Weigh(name="weigh", reduction=None, dtype="float32"),
-    )
+    ones = ops.ones_like(outputs[..., 0], "float32")
+    weigh = AsLoss(name="weigh", reduction=None, dtype="float32")
     counted = ops.reshape(weigh(ones, outputs), (-1,))
     if objective.ignore_class is not None:
         kept = ops.not_equal(ops.reshape(ops.cast(y, "float32"), (-1,)), objective.ignore_class)
@@ -55,8 +53,12 @@ def row_weights(y: Tensor, outputs: Tensor, sample_weight: Tensor, objective: Ob
     return counted * ops.reshape(weigh(ones, outputs, sample_weight), (-1,))
 
 
-class _Weigh(keras.losses.Loss):
-    """Has Keras apply the outputs' mask and the sample weights to `y_true`, as to any loss."""
+class AsLoss(keras.losses.Loss):
+    """Has Keras treat `y_true` as the values of a loss.
+
+    It applies the mask of `y_pred`, the sample weights, and the reduction, which includes its
+    scaling across replicas.
+    """
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return y_true

@@ -11,7 +11,6 @@ rows than there are classes, would make every leaf look pure.
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -112,10 +111,3 @@ def distillation(student: Tensor, teacher: Tensor, temperature: float) -> Tensor
 
 def squared_error(first: Tensor, second: Tensor) -> Tensor:
     return ops.mean(ops.square(first - second), axis=-1)
-
-
-class Reduction(keras.losses.Loss):
-    """Reduces `y_pred` as Keras reduces a loss, which includes its scaling across replicas."""
-
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return y_pred

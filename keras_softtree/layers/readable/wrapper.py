@@ -15,7 +15,7 @@ from keras_softtree.errors import InputError, check_number
 from keras_softtree.layers.finding import record_calls, soft_trees
 from keras_softtree.layers.readable import terms
 from keras_softtree.layers.readable.objective import Objective, objective_of
-from keras_softtree.layers.readable.targets import check_labels, row_targets, row_weights
+from keras_softtree.layers.readable.targets import AsLoss, check_labels, row_targets, row_weights
 from keras_softtree.layers.tensors import Tensor, as_rows
 from keras_softtree.layers.tree_layer import Mixture
 
@@ -165,8 +165,9 @@ class Readable(keras.Model):
             added += self._tree_terms(mixture, *row_targets(y, y_pred, objective), weights)
         if teacher is not None:
             added.append(self.distillation * self._imitation(y_pred, teacher(x)))
-        total = terms.Reduction(name="terms", reduction=objective.reduction, dtype="float32")
-        return loss + ops.cast(total(weights, sum(added), weights), loss.dtype)
+        total = AsLoss(name="terms", reduction=objective.reduction, dtype="float32")
+        by_row = sum(added)
+        return loss + ops.cast(total(by_row, by_row, weights), loss.dtype)
 
     def _tree_terms(
         self, mixture: Mixture, y: Tensor, targets: Tensor, weights: Tensor
