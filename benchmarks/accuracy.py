@@ -2,10 +2,9 @@
 
 import argparse
 import json
-import statistics
 from pathlib import Path
 
-from measuring import print_table, softtree
+from measuring import means, print_table, softtree
 
 
 def measure(data, out, seed, options):
@@ -36,5 +35,4 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     asked, options = parser.parse_known_args()
     rows = [measure(asked.data, asked.out, seed, options) for seed in asked.seeds]
-    means = {name: statistics.fmean(row[name] for row in rows) for name in rows[0]}
-    print_table([*rows, {**means, "Seed": "Mean"}])
+    print_table([*rows, means(rows)])

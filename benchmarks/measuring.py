@@ -36,3 +36,10 @@ def in_turn(functions, rounds=15, calls=20):
 def print_table(rows):
     for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
         print("|", " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells), "|")
+
+
+def means(rows):
+    """A last row for a table that has one for each seed."""
+    return {name: statistics.fmean(row[name] for row in rows) for name in rows[0]} | {
+        "Seed": "Mean"
+    }

@@ -15,6 +15,15 @@ from keras_softtree import SoftTree, set_routing
 from keras_softtree.export import export
 
 
+def in_tflite(model, row, folder, **options):
+    """A function that runs the model's export on one row."""
+    path = export(model, folder / "model.tflite", "tflite", overwrite=True, **options).path
+    interpreter = Interpreter(model_content=path.read_bytes())
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], row)
+    return interpreter.invoke
+
+
 def measure(depth, linear, folder):
     model = keras.Sequential([keras.Input((100,)), SoftTree(depth=depth, linear_leaves=linear)])
     rows = np.random.default_rng(0).normal(size=(256, 100)).astype("float32")
@@ -24,12 +33,8 @@ def measure(depth, linear, folder):
         for xla in (False, True):
             traced = tf.function(lambda x: model(x), jit_compile=xla).get_concrete_function(batch)
             functions[routing, xla] = partial(traced, batch)
-        path = export(model, folder / "tree.tflite", "tflite", overwrite=True).path
-        interpreter = Interpreter(model_content=path.read_bytes())
-        interpreter.allocate_tensors()
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], rows[:1])
-        functions[routing, "lite"] = interpreter.invoke
-    ms = in_turn(functions)
+        functions[routing, "lite"] = in_tflite(model, rows[:1], folder)
+    ms = in_turn(functions, rounds=61)
     soft, hard = (min(ms[routing, False], ms[routing, True]) for routing in ("soft", "hard"))
     return {
         "Depth": depth,

@@ -24,7 +24,9 @@ def dense_model(features, depth, linear):
 def steps(model, batch):
     """Functions that work out the gradients of the weights: in TensorFlow, with XLA and without."""
     x = np.random.default_rng(0).normal(size=(batch, model.input_shape[1])).astype("float32")
-    x, y = map(keras.ops.convert_to_tensor, (x, np.arange(batch, dtype="int32") % CLASSES))
+    x, y = map(
+        keras.ops.convert_to_tensor, (x, np.arange(batch, dtype="int32") % model.output_shape[1])
+    )
     loss = keras.losses.SparseCategoricalCrossentropy()
     if keras.backend.backend() == "jax":
         import jax
@@ -50,13 +52,23 @@ def steps(model, batch):
     return {"XLA": compiled(True), "no XLA": compiled(False)}
 
 
-def timed_pair(features, depth, linear, batch=256, **timing):
-    """The milliseconds of the tree and of the baseline, each by way of compiling."""
-    models = {"tree": tree_model, "dense": dense_model}
+def plain_dense(features, classes=CLASSES):
+    return keras.Sequential([keras.Input((features,)), keras.layers.Dense(classes, "softmax")])
+
+
+def timed(models, batch=256, **timing):
+    """The milliseconds of each model, by way of compiling."""
     functions = {
         (side, way): function
-        for side, make in models.items()
-        for way, function in steps(make(features, depth, linear), batch).items()
+        for side, model in enumerate(models)
+        for way, function in steps(model, batch).items()
     }
     times = in_turn(functions, **timing)
-    return [{way: ms for (own, way), ms in times.items() if own == side} for side in models]
+    return [{w: ms for (own, w), ms in times.items() if own == i} for i in range(len(models))]
+
+
+def timed_pair(features, depth, linear, batch=256, **timing):
+    """The milliseconds of the tree and of the baseline with as many products."""
+    return timed(
+        [make(features, depth, linear) for make in (tree_model, dense_model)], batch, **timing
+    )

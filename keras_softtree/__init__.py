@@ -12,9 +12,16 @@ from keras_softtree.errors import InputError
 from keras_softtree.importing import after_import
 
 if TYPE_CHECKING:
-    from keras_softtree.conversion import from_sklearn, from_xgboost, soften
+    from keras_softtree.conversion import (
+        from_dense,
+        from_sklearn,
+        from_xgboost,
+        induce_hierarchy,
+        soften,
+    )
     from keras_softtree.layers import (
         AnnealTemperature,
+        ClassTree,
         ConstantLeaf,
         DropConnectGate,
         LinearLeaf,
@@ -26,10 +33,11 @@ if TYPE_CHECKING:
         set_routing,
     )
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "AnnealTemperature",
+    "ClassTree",
     "ConstantLeaf",
     "DropConnectGate",
     "InputError",
@@ -38,8 +46,10 @@ __all__ = [
     "SoftForest",
     "SoftTree",
     "TreeLayer",
+    "from_dense",
     "from_sklearn",
     "from_xgboost",
+    "induce_hierarchy",
     "mix_leaves",
     "set_routing",
     "soften",

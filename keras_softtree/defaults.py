@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 MAX_DEPTH = 16
 DROP_MODES = ("dropconnect", "dropout")
+GATE_KINDS = ("pooled", "linear")
 MEMORY_LIMIT_GB = 4.0
 
 
@@ -13,9 +14,11 @@ class TermWeights(NamedTuple):
     information_gain: float = 0.0
     path_loss: float = 0.0
     tree_loss: float = 0.0
+    hierarchy_loss: float = 0.0
 
 
 FOREST_TERMS = TermWeights(tree_loss=9.0)
+HIERARCHY_TERMS = TermWeights(path_loss=1.0, hierarchy_loss=1.0)
 
 
 def tree_terms(classes: int | None, linear_leaves: bool, leaves: int) -> TermWeights:

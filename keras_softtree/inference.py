@@ -1,6 +1,7 @@
 """Evaluating and predicting with a run, a `.keras` file, an export or a Keras model."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_integer
 from keras_softtree.opening import ModelSource, open_predictor
 from keras_softtree.scoring import Answers, Predictor, score
+from keras_softtree.scoring.groups import groups_of
+from keras_softtree.trees.questions import Questions
 
 
 class _CheckedPredictor(NamedTuple):
@@ -35,6 +38,7 @@ def evaluate(
     data: Data,
     *,
     routing: str | None = None,
+    min_probability: float | None = None,
     class_names: Sequence[str] | None = None,
     white: float | None = None,
     target: str | None = None,
@@ -45,12 +49,15 @@ def evaluate(
         model: A run folder, a `.keras` file, an export or a Keras model.
         data: As for `train`.
         routing: `"soft"` or `"hard"`. By default, as the model is set.
+        min_probability: Also score the groups that `predict` would answer with.
         class_names: For a plain Keras model, the names of its classes. By default, their numbers.
         white: For a plain Keras model, the value of a white pixel. Image files need it.
         target: For a plain Keras model that takes a table, the column that it predicts.
     """
     predictor = open_predictor(model, routing, class_names, white, target)
-    return score(predictor, load_split(data, predictor.schema))
+    if min_probability is not None:
+        groups_of(predictor.schema, min_probability)  # Before the data is read.
+    return score(predictor, load_split(data, predictor.schema), min_probability)
 
 
 def predict(
@@ -58,22 +65,43 @@ def predict(
     data: Data,
     *,
     top: int = 1,
+    min_probability: float | None = None,
     routing: str | None = None,
     class_names: Sequence[str] | None = None,
     white: float | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield a row for each input: its name, and the `top` classes with their probabilities.
 
-    The other arguments are those of `evaluate`.
+    With `min_probability`, the prediction is the smallest group of the model's hierarchy that is
+    that likely, and `classes` says how many it holds. The other arguments are as for `evaluate`.
     """
     check_integer("top", top, 1)
+    if min_probability is not None and top > 1:
+        raise InputError("Choose one of `top` and `min_probability`.")
     predictor = open_predictor(model, routing, class_names, white)
-    split, classes = load_inputs(data, predictor.schema), predictor.schema.class_names
-    outputs = (row for inputs, _ in split.batches() for row in predictor(inputs).outputs)
-    return (
-        {"input": split.name(index), **_columns(row, classes, top)}
-        for index, row in enumerate(outputs)
-    )
+    if min_probability is None:
+        answer = partial(_likeliest, predictor.schema.class_names, top)
+    else:
+        answer = partial(_groups, groups_of(predictor.schema, min_probability), min_probability)
+    split = load_inputs(data, predictor.schema)
+    rows = (row for inputs, _ in split.batches() for row in answer(predictor(inputs).outputs))
+    return ({"input": split.name(index), **row} for index, row in enumerate(rows))
+
+
+def _groups(questions: Questions, least: float, outputs: np.ndarray) -> Iterator[dict[str, Any]]:
+    nodes = questions.hierarchy.shape.nodes
+    for place, chance in zip(*questions.likely_groups(outputs, least), strict=True):
+        yield {
+            "prediction": questions.title(nodes[place]),
+            "probability": round(float(chance), 6),
+            "classes": len(questions.hierarchy.classes_at(nodes[place])),
+        }
+
+
+def _likeliest(
+    classes: tuple[str, ...] | None, top: int, outputs: np.ndarray
+) -> Iterator[dict[str, Any]]:
+    return (_columns(row, classes, top) for row in outputs)
 
 
 def _columns(outputs: np.ndarray, classes: tuple[str, ...] | None, top: int) -> dict[str, Any]:

@@ -110,10 +110,12 @@ def load_model(
     target: str | None = None,
     input_shape: Sequence[int] | None = None,
     keep_outputs: bool = False,
+    assume_logits: bool = False,
 ) -> "LoadedModel":
     """Open anything but an export. What a run records, the user may say of other models.
 
-    With `keep_outputs`, the logits or single sigmoid of a model in memory stay as they are.
+    With `keep_outputs`, the logits or single sigmoid of a model in memory stay as they are. With
+    `assume_logits`, a model that has no loss and returns no probabilities returns logits.
     """
     found = find_model(source)
     model = keras_model_of(source if isinstance(found, Export) else found)
@@ -123,10 +125,9 @@ def load_model(
     stored, link = None, None
     if isinstance(found, Run):
         stored = found.schema
-    elif isinstance(found, Path):
-        link = link_of(model, compiled_loss(found))
-    elif not keep_outputs:
-        link = link_of(model, getattr(found, "loss", None))
+    elif isinstance(found, Path) or not keep_outputs:
+        loss = compiled_loss(found) if isinstance(found, Path) else getattr(found, "loss", None)
+        link = link_of(model, loss, assume_logits)
     return LoadedModel(model, stored, link, class_names, pixel_max, target, input_shape)
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Never, TypeVar
 
-from keras_softtree.defaults import DROP_MODES, MAX_DEPTH
+from keras_softtree.defaults import DROP_MODES, GATE_KINDS, MAX_DEPTH
 from keras_softtree.errors import InputError, check_choice, check_integer, check_number
 
 BACKBONES = ("none", "conv", "wrn-28-1", "wrn-28-2")
+HIERARCHIES = ("induced", "none")
 
 _MODEL_IN_MEMORY = "<Keras model"
 
@@ -96,6 +97,15 @@ def _check_backbone(name: str, value: Any) -> Any:
     return value
 
 
+def _check_hierarchy(name: str, value: Any) -> Any:
+    """A file is read at once, so that a run records its content and not its path."""
+    from keras_softtree.trees import groups
+
+    if isinstance(value, str) and value in HIERARCHIES:
+        return value
+    return groups.unparse(groups.parse(value))
+
+
 _FLAG, _NAME, _NAMES = (
     Kind(bool, _check_flag),
     Kind(str, _check_name),
@@ -135,12 +145,22 @@ class _Fields(Generic[Unset]):
     z_dim: int | Unset = _option(
         _MODEL, _integer(0, 65536), "Size of the backbone's projection, or 0 for none.",
         0, (50, 100, 200))
-    head: str | Unset = _option(_MODEL, _NAME, "The model after the backbone.")
+    head: str | Unset = _option(
+        _MODEL, _NAME,
+        "The model after the backbone. Default: tree or, for many classes, class-tree.")
     depth: int | Unset = _option(
         _MODEL, _integer(1, MAX_DEPTH), f"Levels of gates, 1 to {MAX_DEPTH}.", search=(3, 4, 5, 6))
     leaves: str | Unset = _option(
         _MODEL, _choice("linear", "constant"), "What each leaf computes.",
         search=("linear", "constant"))
+    gates: str | Unset = _option(
+        _MODEL, _choice(*GATE_KINDS), "Pool the classes' logits, or give each gate a hyperplane.",
+        search=GATE_KINDS)
+    hierarchy: Any = _option(
+        _MODEL, Kind(str, _check_hierarchy),
+        "Give each class a leaf: induced, none, or a JSON file of nested class names. Default: "
+        "induced for a class tree, and for a tree after a backbone unless you give its depth.",
+        "none", HIERARCHIES)
     hidden_units: int | Unset = _option(
         _MODEL, _integer(0, 65536), "Size of the hidden layer, or 0 for a plain dense head.")
 
@@ -180,6 +200,8 @@ class _Fields(Generic[Unset]):
         _READABILITY, _WEIGHT, "Weight of the term that makes leaves pure.", 0.0)
     path_loss: float | Unset = _option(
         _READABILITY, _WEIGHT, "Weight of the term that makes one path enough.", 0.0)
+    hierarchy_loss: float | Unset = _option(
+        _READABILITY, _WEIGHT, "Weight of the term that teaches the gates the hierarchy.", 0.0)
     tree_loss: float | Unset = _option(_FORESTS, _WEIGHT, "Weight of each tree's own loss.", 0.0)
     leaf_balance: float | Unset = _option(
         _READABILITY, _WEIGHT, "Weight of a penalty on uneven leaf use.", 0.0)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from softtree_cli.compare import compare
+from softtree_cli.convert import convert
 from softtree_cli.evaluate import evaluate
 from softtree_cli.explain import explain
 from softtree_cli.export import export
@@ -15,9 +16,13 @@ from softtree_cli.reproduce import reproduce
 from softtree_cli.startup import library_command
 from softtree_cli.train import train
 from softtree_cli.tune import tune
+from softtree_cli.why import why
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train, evaluate, predict, explain, prune, tune, compare, export, reproduce):
+for command in (
+    *(train, evaluate, predict, why, explain),
+    *(convert, prune, tune, compare, export, reproduce),
+):
     app.command()(library_command(command))
 
 

@@ -1,7 +1,4 @@
 import json
-from typing import Annotated
-
-import typer
 
 from softtree_cli import options
 from softtree_cli.output import print_cautions
@@ -11,7 +8,8 @@ def evaluate(
     run: options.AnyModel,
     data: options.Data,
     routing: options.Routing = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    min_probability: options.MinProbability = None,
+    as_json: options.AsJson = False,
     class_names: options.ClassNames = None,
     white: options.White = None,
     target: options.Target = None,
@@ -24,6 +22,7 @@ def evaluate(
         run,
         data,
         routing=routing,
+        min_probability=min_probability,
         class_names=options.words(class_names) or None,
         white=white,
         target=target,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from keras_softtree.heads import DEFAULT_HEAD, HEADS, heads_that_take
+from keras_softtree.heads import HEADS, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
 from keras_softtree.settings import OPTIONS, Settings, one_of
 
@@ -16,6 +16,15 @@ DATA_HELP = "A TFDS name, an .npz, class folders of images, a CSV or Parquet tab
 
 Data = Annotated[str, typer.Argument(help=DATA_HELP, metavar="DATA")]
 TrainingData = Annotated[str, typer.Argument(help=DATA_HELP, metavar="[DATA]")]
+Inputs = Annotated[
+    str, typer.Argument(help="An image, a folder, an .npz or a table.", metavar="INPUT")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+NewRun = Annotated[Path, typer.Option(help="The new run folder.")]
+MinProbability = Annotated[
+    float | None,
+    typer.Option(help="Answer with the smallest group of classes that is this likely."),
+]
 RunFolder = Annotated[Path, typer.Argument(help="A run folder.", metavar="RUN")]
 KerasModel = Annotated[Path, typer.Argument(help="A run folder or a .keras file.", metavar="RUN")]
 AnyModel = Annotated[
@@ -59,7 +68,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 def _parameter(name: str) -> inspect.Parameter:
     option = OPTIONS[name]
     kind = {"head": one_of(*HEADS), "recipe": Recipe}.get(name, option.kind.typed_as)
-    default = DEFAULT_HEAD if name == "head" else _fixed_default(name)
+    default = _fixed_default(name)
     text = option.help if default is None else f"{option.help} Default: {default}."
     if heads := heads_that_take(name):
         text += f" For: {', '.join(heads)}."

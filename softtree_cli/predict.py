@@ -8,10 +8,9 @@ from softtree_cli import options
 
 def predict(
     run: options.AnyModel,
-    data: Annotated[
-        str, typer.Argument(help="An image, a folder, an .npz or a table.", metavar="INPUT")
-    ],
+    data: options.Inputs,
     top: Annotated[int, typer.Option(help="How many classes to print for each input.")] = 1,
+    min_probability: options.MinProbability = None,
     routing: options.Routing = None,
     class_names: options.ClassNames = None,
     white: options.White = None,
@@ -24,6 +23,7 @@ def predict(
         run,
         data,
         top=top,
+        min_probability=min_probability,
         routing=routing,
         class_names=options.words(class_names) or None,
         white=white,

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from softtree_cli.output import print_cautions
 def prune(
     run: options.RunFolder,
     data: options.Data,
-    out: Annotated[Path, typer.Option(help="The new run folder.")],
+    out: options.NewRun,
     tolerance: Annotated[
         float | None,
         typer.Option(help="Points of error, or percent of RMSE, that may be lost. Default: 0.05."),

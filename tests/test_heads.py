@@ -34,6 +34,7 @@ VALUES = {
     **{"information_gain": 0.3, "path_loss": 0.4, "tree_loss": 0.5, "leaf_balance": 0.6},
     **{"temperature": 2, "final_temperature": 0.7, "recipe": "paper", "epochs": 3, "patience": 2},
     **{"batch_size": 10, "learning_rate": 0.07, "backbone": "wrn-28-2", "label_smoothing": 0.1},
+    **{"gates": "linear", "hierarchy": "induced", "hierarchy_loss": 0.2},
 }
 
 

@@ -85,16 +85,15 @@ def compare(
         data: As for `train`. If it has no test split, a quarter is held out by the seed.
         out: The folder.
         settings: Each head gets those that apply to it. One that applies to none is refused.
-        heads: By default all, except the classic ones if the settings name a backbone, and
-            XGBoost if it is not installed.
+        heads: By default all, except the classic ones if the settings name a backbone, the
+            class tree unless classes are many, and XGBoost if it is not installed.
         resume: Keep the heads that have finished, and continue with the others. The data must be
             the same.
     """
     folder, settings = Path(out), settings or Settings()
     if settings.head is not None:
         raise InputError("Name the heads to compare with `heads`.")
-    heads = _default_heads(settings) if heads is None else heads
-    for extra in filter(None, (head_named(name).extra for name in heads)):
+    for extra in filter(None, (head_named(name).extra for name in heads or ())):
         require_extra(extra)
     writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")
     if (folder / RECORD).exists():
@@ -103,6 +102,7 @@ def compare(
     stored = first.settings if first else {}
     settings = settings.continuing({name: stored.get(name) for name in _CHOOSE_THE_ROWS})
     dataset = load_for(data, settings, first.schema if first else None)
+    heads = _default_heads(settings, dataset) if heads is None else heads
     if dataset.test is None:
         count = round(TEST_SHARE * len(dataset.train))
         rest, test = dataset.train.hold_out(count, settings.seed or 0)
@@ -129,10 +129,12 @@ def compare(
     )
 
 
-def _default_heads(settings: Settings) -> list[str]:
+def _default_heads(settings: Settings, dataset: Dataset) -> list[str]:
     names = []
     for name, head in HEADS.items():
         if settings.asks_for("backbone") and "backbone" not in head.options:
+            continue
+        if not head.suits(dataset.schema):
             continue
         try:
             if head.extra:

@@ -13,6 +13,7 @@ from keras_softtree.data import categories
 from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.files import printable_path
+from keras_softtree.trees.hierarchy import Hierarchy
 
 BATCH_ROWS = 256
 """Few enough for any backbone's feature maps."""
@@ -119,6 +120,10 @@ class Dataset:
         if self.schema.columns is None:
             return divided
         return divided.with_columns(categories.commonest(self.schema.columns, rows.inputs()))
+
+    def with_hierarchy(self, hierarchy: Hierarchy | None) -> "Dataset":
+        """The same data, for a model whose hierarchy has been found already."""
+        return replace(self, schema=replace(self.schema, hierarchy=hierarchy))
 
     def with_columns(self, columns: tuple[Column, ...]) -> "Dataset":
         """The same table, coded for columns that have other categories."""

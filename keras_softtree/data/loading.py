@@ -94,6 +94,23 @@ def load_split(data: Data, schema: Schema, prefer: str = "test") -> Split:
     return _load(data, schema, prefer, labelled=True)
 
 
+def load_to_convert(data: Data, schema: Schema) -> Dataset:
+    """Read DATA's training and test splits for a model. Nameless classes get DATA's names."""
+    if is_table(data) or schema.is_table:
+        return Dataset(_title(data), schema, load_split(data, schema), None, None)
+    source = _open(data, labelled=True)
+    _check_pictures_fit(source, schema)
+    first = next(part for part in _PART_NAMES if part in source.parts)
+    train = source.read(first, schema)
+    assert train.labels is not None
+    if schema.class_names == tuple(map(str, range(schema.outputs))):
+        names = find_classes(train.labels, source.title)
+        if len(names) == schema.outputs:
+            schema = replace(schema, class_names=names, numbered_classes=are_numbered(train.labels))
+    test = _read(source, "test", schema) if first != "test" and "test" in source.parts else None
+    return Dataset(source.title, schema, _checked(source, first, train, schema), None, test)
+
+
 def load_validation(data: Data, schema: Schema) -> Split | None:
     """Read DATA's own validation split, if it has one."""
     if is_table(data) or "validation" not in (source := _open(data, labelled=True)).parts:
@@ -147,7 +164,11 @@ def _open(data: Data, labelled: bool) -> Source:
 
 def _read(source: Source, part: str, schema: Schema) -> Split:
     _check_pictures_fit(source, schema)
-    read, title = source.read(part, schema), source.title
+    return _checked(source, part, source.read(part, schema), schema)
+
+
+def _checked(source: Source, part: str, read: Part, schema: Schema) -> Split:
+    title = source.title
     where = f"the {_PART_NAMES[part]} split of {title}" if len(source.parts) > 1 else title
     if not source.is_pictures:
         check_scale(read.store, schema, where)

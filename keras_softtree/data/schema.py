@@ -8,6 +8,7 @@ from typing import Any
 from keras_softtree.columns import Column
 from keras_softtree.data.scale import PixelScale
 from keras_softtree.errors import InputError, check_number
+from keras_softtree.trees.hierarchy import Hierarchy
 
 INPUTS = "inputs"
 """The name of a model's only input."""
@@ -34,6 +35,8 @@ class Schema:
     """Whether the training data numbered the classes. If not, their order is only our sorting."""
     jpeg_draft: bool = field(default=True, compare=False)
     """Whether large JPEGs are shrunk while they are decoded, which changes pixels slightly."""
+    hierarchy: Hierarchy | None = field(default=None, compare=False)
+    """How the model's tree groups the classes, if it has a leaf for each."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
@@ -43,7 +46,7 @@ class Schema:
         shape = tuple(map(int, content["input_shape"]))
         columns = content.get("columns") and tuple(map(Column.from_json, content["columns"]))
         names = names and tuple(map(str, names))
-        # Older records lack the last three fields. Names that we sorted, or that are the labels
+        # Older records lack the last four fields. Names that we sorted, or that are the labels
         # themselves, may or may not have been numbered in the training data.
         numbered = bool(names) and list(names) != sorted(names) and not any(map(str.isdigit, names))
         return cls(
@@ -51,10 +54,14 @@ class Schema:
             pixel_scale=PixelScale(*stored) if (stored := content.get("pixel_scale")) else None,
             numbered_classes=content.get("numbered_classes", numbered),
             jpeg_draft=content.get("jpeg_draft", False),
+            hierarchy=content.get("hierarchy")
+            and Hierarchy.read(content["hierarchy"], None, outputs),
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {"white" if k == "pixel_max" else k: value for k, value in asdict(self).items()}
+        content = asdict(replace(self, hierarchy=None))
+        content["hierarchy"] = self.hierarchy and self.hierarchy.to_json()
+        return {"white" if k == "pixel_max" else k: value for k, value in content.items()}
 
     def overridden(
         self, class_names: Sequence[str] | None, pixel_max: float | None, target: str | None

@@ -1,5 +1,6 @@
 """Reading a tree: its nodes on any data, one input's path, a report, and pruning."""
 
+from keras_softtree.explain.asking import why
 from keras_softtree.explain.command import explain_run
 from keras_softtree.explain.decision import Decision, explain_input
 from keras_softtree.explain.description import TreeDescription, describe_tree
@@ -22,5 +23,6 @@ __all__ = [
     "plot_tree",
     "prune",
     "prune_run",
+    "why",
     "write_report",
 ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keras_softtree.data import load_split
 from keras_softtree.data.loading import Data
-from keras_softtree.explain import report, text
+from keras_softtree.explain import page, report, text
 from keras_softtree.explain.description import describe
 from keras_softtree.explain.importance import shuffled_columns
 from keras_softtree.explain.tree_model import TreeModel, has_single_tree
@@ -30,7 +30,7 @@ def explain_run(
     those of `describe_tree`.
     """
     if out is not None:
-        report.check_report_path(Path(out))
+        page.check_path(Path(out))
     loaded = load_model(path, class_names, white, target)
     if has_single_tree(loaded) or not (schema := loaded.flat_schema()).is_table:
         tree = describe(TreeModel(loaded), data)

@@ -1,25 +1,28 @@
 """Why one input got its answer."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_softtree.columns import Column
 from keras_softtree.data import load_inputs
 from keras_softtree.data.loading import check_scale
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
+from keras_softtree.explain.evidence import leftward_evidence
+from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
+from keras_softtree.explain.words import cell_text, one_line, side_of, values_text
+from keras_softtree.layers import ClassTree
 from keras_softtree.opening import ModelSource, load_model
 from keras_softtree.runtime import without_tf32
+from keras_softtree.scoring.calibration import DOUBTFUL
 from keras_softtree.trees.shape import path_to
-from keras_softtree.trees.splits import LinearSplits
-
-_INTEGRATION_STEPS = 32
+from keras_softtree.trees.splits import ThresholdSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,17 @@ class Step:
     """Of the branch taken."""
     evidence: np.ndarray
     """Shaped like the input: how far each value pushed the gate's logit towards that branch."""
+    question: str
+    answer: str
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.probability < DOUBTFUL
+
+
+class Alternative(NamedTuple):
+    prediction: str
+    probability: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +51,18 @@ class Decision:
     inputs: np.ndarray
     outputs: np.ndarray
     prediction: str
+    probability: float | None
+    """Of the prediction. None for regression."""
+    alternative: Alternative | None
+    """The likeliest other class."""
     steps: list[Step]
     leaf: int
     leaf_probability: float
+    """The product of the steps."""
+    leaf_class: str | None
+    """The class that the leaf stands for, in a tree with a hierarchy."""
+    is_mixture: bool
+    """Whether other leaves have a part in the answer."""
     runner_up: int
     """The likeliest leaf besides `leaf`."""
     runner_up_probability: float
@@ -51,18 +74,52 @@ class Decision:
         columns = self.columns
         return ", ".join(cell_text(columns[i], self.inputs[i]) for i in order) if columns else ""
 
-    def __str__(self) -> str:
-        turns = [
-            f"gate {step.node}: {'left' if step.went_left else 'right'} with {step.probability:.3f}"
-            + (f", as {reason}" if (reason := self.reason(step)) else "")
+    def remarks(self) -> list[str]:
+        """How the path relates to the answer, and what else the answer could be."""
+        if self.is_mixture:
+            sentences = [f"This path carries {self.leaf_probability:.1%} of the answer."]
+        else:
+            sentences = [f"The steps multiply to {self.leaf_probability:.3f}."]
+        if self.leaf_class not in (None, self.prediction):
+            sentences.append(f"It ends at {self.leaf_class}, but the leaves overrule that.")
+        if (other := self.alternative) and other.probability:
+            chance = f"{other.probability:.3f}" if other.probability >= 5e-4 else "under 0.001"
+            sentences.append(f"The likeliest other answer is {other.prediction}, with {chance}.")
+        return sentences
+
+    def to_json(self) -> dict[str, Any]:
+        """What `softtree why --json` prints."""
+        steps = [
+            {
+                **{
+                    key: getattr(step, key) for key in ("question", "answer", "probability", "node")
+                },
+                **({"reason": self.reason(step)} if self.columns else {}),
+            }
             for step in self.steps
         ]
-        ending = f"leaf {self.leaf} with {self.leaf_probability:.3f}"
-        if self.runner_up_probability:
-            ending += (
-                f"; the runner-up is leaf {self.runner_up} with {self.runner_up_probability:.3f}"
-            )
-        return "\n".join([f"prediction: {self.prediction}", *turns, ending])
+        return {
+            "prediction": self.prediction,
+            "probability": self.probability,
+            "steps": steps,
+            "path_probability": self.leaf_probability,
+            "is_mixture": self.is_mixture,
+            "leaf": self.leaf,
+            "leaf_class": self.leaf_class,
+            "alternative": self.alternative and self.alternative._asdict(),
+            **({"values": self.outputs.tolist()} if self.probability is None else {}),
+        }
+
+    def __str__(self) -> str:
+        chance = "" if self.probability is None else f", with {self.probability:.3f}"
+        turns = [
+            f"  {step.probability:.3f}  {step.question}  → {step.answer}"
+            + (f", as {reason}" if (reason := self.reason(step)) else "")
+            + ("  (doubtful)" if step.is_doubtful else "")
+            for step in self.steps
+        ]
+        lines = [f"Prediction: {self.prediction}{chance}", *turns, *self.remarks()]
+        return "\n".join(one_line(line, 1000) for line in lines)
 
 
 def explain_input(
@@ -74,9 +131,12 @@ def explain_input(
 ) -> Decision:
     """Follow one input down a model's last tree.
 
+    A class tree is followed to its prediction, so the steps multiply to that probability. Other
+    trees are followed along their likelier branches.
+
     The evidence is the integrated gradient (Sundararajan, Taly and Yan, 2017) of each gate's
     logit. It sums to about the change in that logit from `baseline` to the input. For a table it
-    is each column's exact part of the logit, measured from the mean training row.
+    is each column's part of the logit, measured from the mean training row.
 
     Args:
         model: A run folder, a `.keras` file or a Keras model.
@@ -94,47 +154,57 @@ def explain_input(
 
 
 @without_tf32()
-def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float) -> Decision:
-    tree, shape, schema = source.tree, source.shape, source.schema
-    features = source.features(row[None])
-    leaf = int(tree.leaf_index(features)[0])
+def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float = 0.0) -> Decision:
+    tree, shape, names = source.tree, source.shape, source.schema.class_names
+    answers, features = source.predictor(row[None]), source.features(row[None])
+    assert answers.answer_leaf is not None
+    outputs, leaf = answers.outputs[0], int(answers.answer_leaf[0])
     path = path_to(shape.leaf_nodes[leaf])
-    gates = [shape.position[node] for node in path[:-1]]
-    went_left = np.array(path[1:]) % 2 == 1
-    towards_taken = np.where(went_left, 1, -1)
-
-    reach, splits = np.asarray(tree.leaf_probabilities(features))[0], source.splits
-    if isinstance(splits, LinearSplits):
-        kernel = splits.kernel[:, gates]
-        logits = (features[0] @ kernel + splits.bias[gates]) * towards_taken
-        taken, pushes = np.exp(-np.logaddexp(0, -logits)), kernel.T * features
-    else:
-        taken, pushes = np.ones(len(gates)), np.zeros((len(gates), features.shape[1]))
-        pushes[range(len(gates)), splits.feature[gates]] = towards_taken
-    evidence: list[np.ndarray]
-    if source.terms:  # Features are centred, so these pushes are from the mean row.
-        columns = [term.column for term in source.terms]
-        evidence = [np.bincount(columns, push, row.size).reshape(row.shape) for push in pushes]
-    elif isinstance(splits, LinearSplits):
-        evidence = _integrated_gradients(source, row, baseline, kernel)
-    else:
-        evidence = [np.zeros(row.shape)] * len(gates)  # No gradient passes through a threshold.
+    taken = np.ones(shape.depth) if answers.steps is None else answers.steps[0].astype(np.float64)
+    evidence = leftward_evidence(source, row, baseline, [shape.position[n] for n in path[:-1]])
     steps = [
         Step(
-            node,
-            bool(went_left[i]),
-            float(taken[i]),
-            evidence[i] * towards_taken[i],
+            gate,
+            child % 2 == 1,
+            float(taken[level]),
+            evidence[level] * (1 if child % 2 or answers.steps is None else -1),
+            *_in_words(source, gate, child, features[0]),
         )
-        for i, node in enumerate(path[:-1])
+        for level, (gate, child) in enumerate(itertools.pairwise(path))
     ]
 
-    outputs = source.predictor(row[None]).outputs[0]
-    other = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
-    names = schema.class_names
-    prediction = names[outputs.argmax()] if names else values_text(outputs)
-    chances = (float(reach[leaf]), other, float(reach[other]))
-    return Decision(row, outputs, prediction, steps, leaf, *chances, schema.columns)
+    reach = np.asarray(tree.leaf_probabilities(features))[0]
+    other_leaf = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
+    ranked = [
+        Alternative(names[number], float(outputs[number]))
+        for number in (np.argsort(-outputs, kind="stable")[:2] if names else ())
+        if names
+    ]
+    hierarchy = source.schema.hierarchy
+    return Decision(
+        inputs=row,
+        outputs=outputs,
+        prediction=ranked[0].prediction if ranked else values_text(outputs),
+        probability=ranked[0].probability if ranked else None,
+        alternative=ranked[1] if ranked else None,
+        steps=steps,
+        leaf=leaf,
+        leaf_probability=float(taken.prod()),
+        leaf_class=names[hierarchy.classes[leaf]] if names and hierarchy else None,
+        is_mixture=tree.routing == "soft" and not isinstance(tree, ClassTree),
+        runner_up=other_leaf,
+        runner_up_probability=float(reach[other_leaf]),
+        columns=source.schema.columns,
+    )
+
+
+def _in_words(source: TreeModel, gate: int, child: int, features: np.ndarray) -> tuple[str, str]:
+    if source.questions:
+        return source.questions.question(gate), source.questions.answer(child)
+    if source.terms and isinstance(splits := source.splits, ThresholdSplits):
+        rule = threshold_rule(source, splits, source.shape.position[gate], np.isnan(features))
+        return f"{rule.condition}?", "yes" if child % 2 else "no"
+    return f"Gate {gate}: left or right?", side_of(child)
 
 
 def _checked(source: TreeModel, row: np.ndarray) -> np.ndarray:
@@ -144,28 +214,3 @@ def _checked(source: TreeModel, row: np.ndarray) -> np.ndarray:
     if (source.loaded.refuses_nan or not source.terms) and not np.isfinite(row).all():
         raise InputError("The row has NaN or infinite values.")
     return row.reshape(shape)
-
-
-def _integrated_gradients(
-    source: TreeModel, row: np.ndarray, baseline: np.ndarray | float, kernel: np.ndarray
-) -> list[np.ndarray]:
-    change = (row - baseline).astype(np.float32)
-    fractions = (np.arange(_INTEGRATION_STEPS, dtype=np.float32) + 0.5) / _INTEGRATION_STEPS
-    line = tf.constant(row - np.multiply.outer(1 - fractions, change))
-    with tf.GradientTape(persistent=True) as tape:
-        tape.watch(line)
-        features = tf.cast(source.call(line).inputs, tf.float32)
-        on_path = tf.unstack(features @ kernel.astype(np.float32), axis=1)
-    gradients = [tape.gradient(logit, line, unconnected_gradients="zero") for logit in on_path]
-    return [np.mean(gradient, axis=0) * change for gradient in gradients]
-
-
-def cell_text(column: Column, code: float) -> str:
-    if np.isnan(code):
-        return f"{column.name} is missing"
-    value = f"{code:.7g}" if column.categories is None else column.cells(np.array([code]))[0]
-    return f"{column.name} = {value}"
-
-
-def values_text(values: np.ndarray) -> str:
-    return ", ".join(f"{value:.4g}" for value in values[:4]) + (", …" if len(values) > 4 else "")

@@ -10,18 +10,20 @@ import numpy as np
 from keras_softtree.data import Schema, Split, load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.explain.importance import shuffled_columns
+from keras_softtree.explain.mistakes import Confusions, find_confusions
 from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.tree_model import TreeModel
+from keras_softtree.explain.words import side_of
 from keras_softtree.opening import ModelSource, load_model
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import score
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.shape import path_to
-from keras_softtree.trees.statistics import NodeStatistics, node_statistics, rows_by_node
+from keras_softtree.trees.statistics import NodeStatistics, commonest, node_statistics, rows_by_node
 
 EXAMPLES = 6
 DRAWN_DEPTH = 10
-"""Nodes below this level get statistics, but no pictures."""
+"""Nodes below this level get statistics, but no pictures, unless the tree has a hierarchy."""
 
 _RULE_VALUES = 20_000_000
 
@@ -42,6 +44,8 @@ class TreeDescription:
     """Typical rows of `split`: those nearest to the mean of a large leaf, as the tree sees them."""
     mistakes: np.ndarray
     """Rows of `split`, the most confidently wrong first."""
+    confusions: Confusions | None
+    """For classes: which are mixed up, and at which nodes."""
     rules: dict[int, Rule]
     """For a table or a CART tree: when a row goes left."""
     importance: dict[str, float]
@@ -50,6 +54,32 @@ class TreeDescription:
     @property
     def shape(self) -> TreeShape:
         return self.source.shape
+
+    @property
+    def drawn_depth(self) -> int:
+        return _drawn_depth(self.source)
+
+    def drawn(self, node: int) -> int:
+        """The node or, if it is not drawn, the nearest one above it that is."""
+        return next(above for above in reversed(path_to(node)) if above in self.means)
+
+    def heading(self, node: int) -> str:
+        """A gate's question, or a leaf's class. Without a hierarchy, the rows suggest them."""
+        is_gate = self.nodes[node].gain is not None
+        if questions := self.source.questions:
+            return questions.question(node) if is_gate else questions.title(node)
+        sides = [self._main_classes(side) for side in (self.children(node) if is_gate else [node])]
+        if not is_gate:
+            return sides[0]
+        return f"{sides[0]}, or {sides[1]}?" if len(set(sides)) == 2 else ""
+
+    def answer(self, node: int) -> str:
+        """The answer to its gate's question that leads to a node."""
+        return self.source.questions.answer(node) if self.source.questions else side_of(node)
+
+    def _main_classes(self, node: int) -> str:
+        top = self.top_classes(node, 3)
+        return ", ".join(name for _, name, share in top if share >= top[0][2] / 3)
 
     def children(self, node: int) -> list[int]:
         """Those that rows reach."""
@@ -61,9 +91,11 @@ class TreeDescription:
 
     def top_classes(self, node: int, count: int) -> list[tuple[int, str, float]]:
         """The number, name and share of the node's commonest classes. Empty for regression."""
-        names, shares = self.source.schema.class_names, self.nodes[node].value
-        order = np.argsort(-shares, kind="stable")[:count]
-        return [(int(k), names[k], float(shares[k])) for k in order if shares[k]] if names else []
+        names, own = self.source.schema.class_names, self.nodes[node]
+        if names is None or own.classes is None:
+            return []
+        top = zip(own.classes[:count].tolist(), own.means.tolist(), strict=False)
+        return [(number, names[number], share) for number, share in top]
 
 
 @without_tf32()
@@ -94,21 +126,22 @@ def describe(source: TreeModel, data: Data) -> TreeDescription:
         source.shape,
         source.schema.class_names,
     )
-    drawn_node = np.array([path_to(node)[: DRAWN_DEPTH + 1][-1] for node in shape.leaf_nodes])
+    depth = _drawn_depth(source)
+    drawn_node = np.array([path_to(node)[: depth + 1][-1] for node in shape.leaf_nodes])
 
-    leaves, errors = [], []
+    batches = []
     input_sums: dict[int, Any] = defaultdict(float)
     feature_sums: dict[int, Any] = defaultdict(float)
     for inputs, targets in split.batches():
         answers, features = source.predictor(inputs), source.features(inputs)
         assert answers.leaf is not None
-        leaves.append(answers.leaf)
-        errors.append(_wrongness(answers.outputs, targets, source.schema))
+        errors = _wrongness(answers.outputs, targets, source.schema)
+        batches.append((answers.leaf, answers.answer_leaf, answers.outputs.argmax(axis=1), errors))
         ends = drawn_node[answers.leaf]
         for node in np.unique(ends).tolist():
             input_sums[node] += inputs[ends == node].sum(axis=0, dtype=np.float64)
             feature_sums[node] += features[ends == node].sum(axis=0, dtype=np.float64)
-    leaf, wrongness = np.concatenate(leaves), np.concatenate(errors)
+    leaf, answer_leaf, predicted, wrongness = map(np.concatenate, zip(*batches, strict=True))
     nodes = node_statistics(shape, leaf, split.targets, len(names) if names else None)
     return TreeDescription(
         source,
@@ -118,9 +151,16 @@ def describe(source: TreeModel, data: Data) -> TreeDescription:
         _node_means(input_sums, nodes),
         _examples(source, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
         np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
+        find_confusions(shape, source.schema.hierarchy, answer_leaf, split.targets, predicted)
+        if names
+        else None,
         _rules(source, split) if source.terms else {},
         shuffled_columns(source.predictor, split) if source.schema.is_table else {},
     )
+
+
+def _drawn_depth(source: TreeModel) -> int:
+    return source.shape.depth if source.questions else DRAWN_DEPTH
 
 
 def _rules(source: TreeModel, split: Split) -> dict[int, Rule]:
@@ -169,10 +209,10 @@ def _examples(
 
 def _in_proportion(ranked: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The first rows, with the classes in about the proportions that all of them have."""
-    counts = np.bincount(labels[ranked])
+    classes, counts = commonest(labels[ranked])
     seats = [
-        (-counts[label] / (2 * rank + 1), row)
-        for label in np.argsort(-counts, kind="stable")[:EXAMPLES]
+        (-count / (2 * rank + 1), row)
+        for label, count in zip(classes[:EXAMPLES], counts, strict=False)
         for rank, row in enumerate(ranked[labels[ranked] == label][:EXAMPLES])
     ]
     return np.array([row for _, row in sorted(seats)[:EXAMPLES]])

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from keras_softtree.errors import InputError, check_integer
-from keras_softtree.explain import images, text
+from keras_softtree.explain import images, text, words
 from keras_softtree.explain.decision import Decision
-from keras_softtree.explain.description import DRAWN_DEPTH, TreeDescription
+from keras_softtree.explain.description import TreeDescription
 from keras_softtree.trees.shape import level_of
 
 _MOST_COLUMNS = 40
@@ -29,10 +29,10 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
         max_depth: The last level to draw. By default, the last that is at most 40 nodes wide.
         root: The node to start from, for drawing one branch of a large tree.
     """
-    depths = range(min(tree.shape.depth, DRAWN_DEPTH), -1, -1)
+    depths = range(min(tree.shape.depth, tree.drawn_depth), -1, -1)
     if max_depth is None:
         max_depth = next(d for d in depths if max(_columns(tree, root, d).values()) < _MOST_COLUMNS)
-    columns = _columns(tree, root, min(check_integer("max_depth", max_depth, 0), DRAWN_DEPTH))
+    columns = _columns(tree, root, min(check_integer("max_depth", max_depth, 0), tree.drawn_depth))
     rule_lines = max(len(_rule_lines(tree, node)) for node in columns)
     row_inches = (2.1 if tree.source.has_images else 1.15) + 0.13 * rule_lines
     width = (max(columns.values()) + 1) * _COLUMN_INCHES
@@ -51,7 +51,7 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
             parent_x, parent_y = top((node - 1) // 2)
             line = (
                 [parent_x, parent_x, x, x],
-                [parent_y + row_inches - 0.6 - 0.13 * rule_lines, y - 0.15, y - 0.15, y],
+                [parent_y + (1.05 if tree.source.has_images else 0.1), y - 0.15, y - 0.15, y],
             )
             axes.plot(*line, color="#9aa5b1", linewidth=0.6 + 6 * tree.nodes[node].share, zorder=0)
         if tree.source.has_images:
@@ -64,10 +64,12 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
 def plot_decision(decision: Decision) -> Figure:
     """Draw an input, and what moved each gate on its path: orange for, blue against."""
     row, count = decision.inputs, len(decision.steps) + 1
-    figure = Figure(figsize=(2 * count, 2.6), layout="constrained")
+    figure = Figure(figsize=(2 * count, 3), layout="constrained")
     panels = figure.subplots(1, count)
-    titles = [f"{text.one_line(decision.prediction, 24)}\nleaf {decision.leaf}"] + [
-        f"gate {step.node}\n{'left' if step.went_left else 'right'} with {step.probability:.2f}"
+    titles = [f"{words.one_line(decision.prediction, 24)}\nleaf {decision.leaf}"] + [
+        "\n".join(
+            [*_wrapped(step.question), f"{words.one_line(step.answer, 18)}: {step.probability:.2f}"]
+        )
         for step in decision.steps
     ]
     values = [row, *(step.evidence for step in decision.steps)]
@@ -76,7 +78,7 @@ def plot_decision(decision: Decision) -> Figure:
         if row.ndim == 1:
             panel.bar(range(len(shown)), shown)
             if decision.columns and len(shown) <= 16:
-                names = [text.one_line(column.name, 14) for column in decision.columns]
+                names = [words.one_line(column.name, 14) for column in decision.columns]
                 panel.set_xticks(range(len(names)), names, rotation=90, size=7, parse_math=False)
         else:
             panel.imshow(
@@ -119,21 +121,40 @@ def _draw_pictures(axes: Any, tree: TreeDescription, node: int, x: float, y: flo
 
 
 def _rule_lines(tree: TreeDescription, node: int) -> list[str]:
-    return textwrap.wrap(text.one_line(str(tree.rules.get(node, "")), 200), 24)
+    return _wrapped(str(tree.rules.get(node, "")))
+
+
+def _wrapped(sentence: str) -> list[str]:
+    return textwrap.wrap(words.one_line(sentence, 200), 24)
 
 
 def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float) -> None:
     statistics = tree.nodes[node]
+    box = {**_BOX, "facecolor": "#e8f3e8" if statistics.gain is None else "#f5f7fa"}
+    lines, size = (_question(tree, node), 9) if tree.source.questions else (_facts(tree, node), 7.5)
+    axes.text(x, y, "\n".join(lines), ha="center", va="top", size=size, bbox=box, parse_math=False)
+
+
+def _question(tree: TreeDescription, node: int) -> list[str]:
+    statistics = tree.nodes[node]
+    lines = textwrap.wrap(words.one_line(tree.heading(node), 200), 20, max_lines=4, placeholder="…")
+    if statistics.gain is None:
+        own = tree.source.schema.hierarchy
+        assert own is not None
+        lines.append(f"{words.percent(statistics.value[own.classes_at(node)[0]])} right")
+    return [*lines, *_rule_lines(tree, node)]
+
+
+def _facts(tree: TreeDescription, node: int) -> list[str]:
+    statistics = tree.nodes[node]
     classes = [
-        f"{text.one_line(name, 13)} ({text.percent(share)})"
+        f"{words.one_line(name, 13)} ({words.percent(share)})"
         for _, name, share in tree.top_classes(node, 2)
     ]
-    side = f"{text.side_of(node)}: " if node else ""
-    lines = [
-        f"{side}{tree.title(node)}, {text.percent(statistics.share)}",
-        *(classes or [text.one_line(text.contents(tree, node), 22)]),
+    side = f"{words.side_of(node)}: " if node else ""
+    return [
+        f"{side}{tree.title(node)}, {words.percent(statistics.share)}",
+        *(classes or [words.one_line(text.contents(tree, node), 22)]),
         text.purity(tree, node, "\n"),
         *_rule_lines(tree, node),
     ]
-    box = {**_BOX, "facecolor": "#e8f3e8" if statistics.gain is None else "#f5f7fa"}
-    axes.text(x, y, "\n".join(lines), ha="center", va="top", size=7.5, bbox=box, parse_math=False)

@@ -11,7 +11,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_softtree import files
 from keras_softtree.data import Schema, Split, load_split
 from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.data.loading import Data, load_validation
@@ -21,6 +20,7 @@ from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.layers import TreeLayer
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.opening import ModelSource, find_model, load_model
+from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import Answers, running_score, score
@@ -71,14 +71,17 @@ def prune(
     check_number("tolerance", tolerance, 0)
     source = TreeModel(load_model(model, class_names, white))
     tree, schema = source.tree, source.schema
-    tree.with_leaves(range(source.shape.num_leaves))  # Refuses a kind that cannot be pruned.
+    smaller = tree.with_leaves(range(source.shape.num_leaves))  # Refuses a classic tree.
     if not isinstance(source.model, keras.Sequential | keras.Function) or (
         source.model.layers[-1] is not tree
     ):
         raise InputError(
             "Pruning needs a functional or Sequential model whose last layer is a tree."
         )
-    smaller = _smallest_good_tree(source, *_rows(model, data, schema), tolerance)
+    if tree.groups is None:
+        smaller = _smallest_good_tree(source, *_rows(model, data, schema), tolerance)
+    else:
+        note("This tree has one leaf for each class, so it keeps them all.")
     shared = keras.models.clone_model(
         source.model, clone_function=lambda layer: smaller if layer is tree else layer
     )
@@ -98,14 +101,9 @@ def prune_run(
     source, folder = Run(path), Path(out)
     writing.check_destination(folder, run.RECORD, reuse=False, choices="")
     pruned = prune(path, data, tolerance=tolerance)
-    with writing.locked(folder):
-        writing.check_destination(folder, run.RECORD, reuse=False, choices="")
-        with writing.replacing(folder) as draft:
-            record = {**source.record, "pruned": {"tolerance": tolerance}}
-            files.write_json(draft / run.RECORD, record)
-            writing.copy_files(source.path, draft, (run.HISTORY, run.CURVES))
-            metrics = {"test": pruned.after, "before_pruning": pruned.before}
-            writing.finish(draft, pruned.model, metrics)
+    with writing.new_run(folder, {**source.record, "pruned": {"tolerance": tolerance}}) as draft:
+        writing.copy_files(source.path, draft, (run.HISTORY, run.CURVES))
+        writing.finish(draft, pruned.model, {"test": pruned.after, "before_pruning": pruned.before})
     return pruned
 
 

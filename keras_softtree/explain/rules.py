@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.layers.table_features import Feature
-from keras_softtree.trees.splits import ThresholdSplits
+from keras_softtree.trees.splits import PooledSplits, ThresholdSplits
 from keras_softtree.trees.statistics import rows_by_node
 
 _MOST_TERMS = 5
@@ -29,9 +29,11 @@ def gate_rules(source: TreeModel, features: np.ndarray, leaf: np.ndarray) -> dic
     """The rule of each gate that these rows reach, by node number."""
     rows, splits = rows_by_node(source.shape, leaf), source.splits
     gates = {node: place for place, node in enumerate(source.shape.gate_nodes) if node in rows}
+    if isinstance(splits, PooledSplits):  # They are not linear in the columns.
+        return {}
     if isinstance(splits, ThresholdSplits):
         has_gaps = np.isnan(features).any(axis=0)
-        return {node: _threshold_rule(source, splits, at, has_gaps) for node, at in gates.items()}
+        return {node: threshold_rule(source, splits, at, has_gaps) for node, at in gates.items()}
     kernel, bias = (np.asarray(weight, np.float64) for weight in (splits.kernel, splits.bias))
     return {
         node: _soft_rule(source, features[rows[node]], kernel[:, place], bias[place])
@@ -40,7 +42,7 @@ def gate_rules(source: TreeModel, features: np.ndarray, leaf: np.ndarray) -> dic
     }
 
 
-def _threshold_rule(
+def threshold_rule(
     source: TreeModel, splits: ThresholdSplits, gate: int, has_gaps: np.ndarray
 ) -> Rule:
     index, threshold = splits.feature[gate], splits.threshold[gate]

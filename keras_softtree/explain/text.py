@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from keras_softtree.explain.decision import values_text
 from keras_softtree.explain.description import TreeDescription
+from keras_softtree.explain.words import one_line, percent, side_of, values_text
 from keras_softtree.trees.shape import level_of
 
 
@@ -18,7 +16,8 @@ def export_text(tree: TreeDescription, *, max_depth: int | None = None) -> str:
             contents(tree, node),
             purity(tree, node),
         ]
-        yield f"{stem}{branch}{side}{tree.title(node)}: {'; '.join(parts)}"
+        heading = f" ({one_line(tree.heading(node), 200)})" if tree.source.questions else ""
+        yield f"{stem}{branch}{side}{tree.title(node)}{heading}: {'; '.join(parts)}"
         children = tree.children(node) if max_depth is None or level_of(node) < max_depth else []
         below = stem + {"": "", "├─ ": "│  ", "└─ ": "   "}[branch]
         if children and node in tree.rules:
@@ -43,14 +42,6 @@ def importance_title(classes: bool) -> str:
     return f"The rise in {'points of error' if classes else 'RMSE'} when a column is shuffled"
 
 
-def side_of(node: int) -> str:
-    return "left" if node % 2 else "right"
-
-
-def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
-
-
 def contents(tree: TreeDescription, node: int, count: int = 3, separator: str = ", ") -> str:
     """The commonest classes, or the mean."""
     if top := tree.top_classes(node, count):
@@ -65,14 +56,3 @@ def purity(tree: TreeDescription, node: int, separator: str = ", ") -> str:
     else:
         words = [f"variance {statistics.impurity:.4g}", f"reduction {statistics.gain or 0:.4g}"]
     return words[0] if statistics.gain is None else separator.join(words)
-
-
-def strongest_inputs(values: np.ndarray, count: int = 4) -> str:
-    """The largest weights or pushes of a feature vector."""
-    flat = values.ravel()
-    return ", ".join(f"x[{i}] {flat[i]:+.3g}" for i in np.argsort(-np.abs(flat))[:count])
-
-
-def one_line(name: str, limit: int = 36) -> str:
-    name = "".join(character if character.isprintable() else " " for character in name)
-    return name if len(name) <= limit else f"{name[: limit - 1]}…"

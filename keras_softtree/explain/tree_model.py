@@ -16,6 +16,7 @@ from keras_softtree.layers.tree_layer import TreeCall
 from keras_softtree.models.loaded import LoadedModel
 from keras_softtree.opening import predictor_of
 from keras_softtree.scoring import Predictor
+from keras_softtree.trees.questions import Questions
 from keras_softtree.trees.splits import LinearSplits, ThresholdSplits
 
 _KEEP_VALUES = (keras.Model, keras.layers.InputLayer, keras.layers.Flatten, keras.layers.Dropout)
@@ -33,8 +34,8 @@ class TreeModel:
         self.loaded, self.model = loaded, loaded.model
         if not has_single_tree(loaded):
             raise InputError(
-                f"This needs a model with a SoftTree layer or a CART tree. '{self.model.name}' has "
-                "none, or a forest."
+                f"This needs a model with a SoftTree, a ClassTree or a CART tree. "
+                f"'{self.model.name}' has none, or a forest. A dense head can be converted."
             )
         self.schema = loaded.flat_schema()
         call = self.call(tf.zeros((1, *self.schema.input_shape)))
@@ -51,6 +52,11 @@ class TreeModel:
     @cached_property
     def predictor(self) -> Predictor:
         return predictor_of(self.loaded)
+
+    @cached_property
+    def questions(self) -> Questions | None:
+        hierarchy, names = self.schema.hierarchy, self.schema.class_names
+        return Questions(hierarchy, names) if hierarchy and names else None
 
     @property
     def has_images(self) -> bool:

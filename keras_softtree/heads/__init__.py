@@ -3,23 +3,41 @@
 They import Keras only when they are trained, so that options can be checked at once.
 """
 
+from typing import Any
+
 from keras_softtree.errors import check_choice
-from keras_softtree.heads import cart, forest, mlp, random_forest, tree, xgboost
+from keras_softtree.heads import cart, class_tree, forest, mlp, random_forest, tree, xgboost
 from keras_softtree.heads.head import Head
+from keras_softtree.settings import Settings
 
 HEADS = {
     "tree": tree.HEAD,
+    "class-tree": class_tree.HEAD,
     "forest": forest.HEAD,
     "mlp": mlp.HEAD,
     "cart": cart.HEAD,
     "random-forest": random_forest.HEAD,
     "xgboost": xgboost.HEAD,
 }
-DEFAULT_HEAD = "tree"
 
 
-def head_named(name: str | None) -> Head:
-    return HEADS[check_choice("head", name or DEFAULT_HEAD, HEADS)]
+def head_name(settings: Settings, schema: Any = None) -> str:
+    """The head that was asked for, or the default for these options and, if known, this data."""
+    if settings.head is not None:
+        return check_choice("head", settings.head, HEADS)
+    tree_only = set(tree.HEAD.options) - set(class_tree.HEAD.options)
+    needs_tree = settings.given().keys() & tree_only or settings.recipe == "paper"
+    needs_tree = needs_tree or settings.hierarchy == "none"
+    many_classes = schema is not None and class_tree.HEAD.suits(schema)
+    return "class-tree" if settings.gates or (many_classes and not needs_tree) else "tree"
+
+
+def head_for(settings: Settings, schema: Any = None) -> Head:
+    return HEADS[head_name(settings, schema)]
+
+
+def head_named(name: str) -> Head:
+    return head_for(Settings(head=name))
 
 
 def heads_that_take(option: str) -> list[str]:
@@ -27,4 +45,4 @@ def heads_that_take(option: str) -> list[str]:
     return [name for name, head in HEADS.items() if option in head.options]
 
 
-__all__ = ["DEFAULT_HEAD", "HEADS", "Head", "head_named", "heads_that_take"]
+__all__ = ["HEADS", "Head", "head_for", "head_name", "head_named", "heads_that_take"]

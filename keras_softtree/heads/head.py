@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from keras_softtree.recipes.rules import Need, Rule
 from keras_softtree.trainers.trainer import Job, Trainer
@@ -25,6 +26,7 @@ class Head:
         search_axes: The options that a search varies unless it is told otherwise.
         trainer: Checks that a job can be trained, and returns what trains it.
         extra: The optional dependency that it needs, if any.
+        suits: Whether a comparison on data with this schema includes it by default.
     """
 
     options: tuple[str, ...]
@@ -33,6 +35,7 @@ class Head:
     search_axes: tuple[str, ...]
     trainer: Callable[[Job], Trainer]
     extra: str | None = None
+    suits: Callable[[Any], bool] = lambda schema: True
 
     @property
     def has_epochs(self) -> bool:

@@ -41,6 +41,7 @@ def make_layer(kind: Any, job: Job, features: int, **own: Any) -> Any:
     settings, schema = job.settings, job.data.schema
     shared = {
         "depth": settings.depth,
+        "hierarchy": schema.hierarchy,
         "linear_leaves": settings.leaves == "linear",
         "num_classes" if schema.is_classification else "units": schema.outputs,
         "leaf_bias": job.recipe.leaf_bias or not schema.is_classification,

@@ -3,15 +3,28 @@
 import math
 from typing import Any
 
-from keras_softtree.defaults import TermWeights, tree_terms
+from keras_softtree.defaults import HIERARCHY_TERMS, TermWeights, tree_terms
 from keras_softtree.heads import cart, soft
+from keras_softtree.heads.class_tree import MOST_SOFT_TREE_CLASSES
 from keras_softtree.heads.head import Head
 from keras_softtree.heads.soft import raw_constant, raw_linear
 from keras_softtree.recipes.rules import Case, Need, always, classifies_images, raw, when
 from keras_softtree.trainers.trainer import Job, Trainer
 
 
+def _has_hierarchy(case: Case) -> bool:
+    return bool(case.hierarchy != "none")
+
+
+def _gets_hierarchy(case: Case) -> bool:
+    """On raw inputs, a leaf for each class would be too few to be accurate."""
+    fits = case.schema.outputs <= MOST_SOFT_TREE_CLASSES and case.leaves == "linear"
+    return bool(fits and not raw(case) and "depth" not in case.given)
+
+
 def _terms(case: Case) -> TermWeights:
+    if _has_hierarchy(case):
+        return HIERARCHY_TERMS
     classes = case.schema.outputs if case.schema.is_classification else None
     return tree_terms(classes, case.leaves == "linear", 2**case.depth)
 
@@ -47,6 +60,8 @@ _DEFAULTS = (
         information_gain=_weak_term,
         path_loss=_weak_term,
     ),
+    when(_gets_hierarchy, hierarchy="induced"),
+    when(_has_hierarchy, depth=None, **HIERARCHY_TERMS._asdict()),
 )
 
 
@@ -68,7 +83,8 @@ def _trainer(job: Job) -> Trainer:
         tree.leaves.set_weights(start.leaves.get_weights())
         return outputs
 
-    shared_steps = job.recipe.shared_steps and raw_linear(settings) and start is None
+    is_complete = start is None and not _has_hierarchy(settings)
+    shared_steps = job.recipe.shared_steps and raw_linear(settings) and is_complete
     return GradientTrainer(job, preprocessing, head, shared_steps=shared_steps)
 
 
@@ -90,11 +106,21 @@ def _softened_cart(job: Job, preprocessing: Any) -> Any:
 
 
 _SOFTENED = Need(lambda c: c.soften, "applies to a soft tree only with `soften=True`")
+_NOT_SOFTENED = Need(lambda c: not c.soften, "does not apply with `soften=True`")
 
 HEAD = Head(
-    options=(*soft.OPTIONS, "information_gain", "leaf_balance", "soften", *cart.GROWTH_OPTIONS),
+    options=(
+        *soft.OPTIONS,
+        *("information_gain", "leaf_balance", "hierarchy", "hierarchy_loss"),
+        *("soften", *cart.GROWTH_OPTIONS),
+    ),
     needs={
-        "backbone": Need(lambda c: not c.soften, "does not apply with `soften=True`"),
+        **dict.fromkeys(("backbone", "hierarchy"), _NOT_SOFTENED),
+        "depth": Need(
+            lambda c: c.given.get("hierarchy", "none") == "none",
+            "does not apply with a `hierarchy`",
+        ),
+        "hierarchy_loss": Need(_has_hierarchy, "applies only with a `hierarchy`"),
         **dict.fromkeys(cart.GROWTH_OPTIONS, _SOFTENED),
     },
     defaults=_DEFAULTS,

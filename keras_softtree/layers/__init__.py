@@ -4,6 +4,7 @@ Every class that a `.keras` file can hold is imported here, which registers it.
 """
 
 from keras_softtree.layers import column_codes  # noqa: F401
+from keras_softtree.layers.class_tree import ClassTree
 from keras_softtree.layers.classic_trees import ClassicTrees
 from keras_softtree.layers.constant_leaf import ConstantLeaf
 from keras_softtree.layers.finding import set_routing
@@ -19,6 +20,7 @@ from keras_softtree.layers.tree_layer import TreeLayer
 
 __all__ = [
     "AnnealTemperature",
+    "ClassTree",
     "ClassicTrees",
     "ConstantLeaf",
     "DropConnectGate",

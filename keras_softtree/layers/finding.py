@@ -47,9 +47,13 @@ def set_routing(model: keras.Model, routing: str) -> None:
     """
     for tree in soft_trees(model):
         tree.routing = routing
+    forget_compiled_functions(model)
+
+
+def forget_compiled_functions(model: keras.Model) -> None:
     for layer in all_layers(model):
         if isinstance(layer, keras.Model):
-            layer.predict_function = layer.test_function = None
+            layer.predict_function = layer.test_function = layer.train_function = None
 
 
 @contextmanager

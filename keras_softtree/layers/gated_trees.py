@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_softtree.defaults import MAX_DEPTH, MEMORY_LIMIT_GB
@@ -15,9 +14,11 @@ from keras_softtree.layers.gate import DropConnectGate
 from keras_softtree.layers.label_check import LabelCheck
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.memory import check_memory
-from keras_softtree.layers.tensors import Shape, Tensor, feature_count, keep_nan
+from keras_softtree.layers.routing import view_specs
+from keras_softtree.layers.tensors import Shape, Tensor, feature_count, full_precision, keep_nan
 from keras_softtree.layers.tree_layer import Mixture, TreeLayer
 from keras_softtree.trees import TreeShape
+from keras_softtree.trees.hierarchy import Hierarchy
 
 
 class GatedTrees(TreeLayer):
@@ -29,7 +30,7 @@ class GatedTrees(TreeLayer):
     def __init__(
         self,
         *,
-        depth: int = 5,
+        depth: int | None = None,
         linear_leaves: bool = False,
         num_classes: int | None = None,
         units: int | None = None,
@@ -41,6 +42,8 @@ class GatedTrees(TreeLayer):
         exact_routing: bool = False,
         leaf_bias: bool | None = None,
         leaf_nodes: Sequence[int] | None = None,
+        hierarchy: Any = None,
+        class_names: Sequence[str] | None = None,
         gate_initializer: Any = "lecun_normal",
         leaf_initializer: Any = None,
         gate_regularizer: Any = None,
@@ -50,8 +53,15 @@ class GatedTrees(TreeLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(routing, **kwargs)
-        self.depth = check_integer("depth", depth, 1, MAX_DEPTH)
-        self.shape = _tree_shape(self.depth, leaf_nodes)
+        if hierarchy is None:
+            self.shape = _tree_shape(5 if depth is None else depth, leaf_nodes)
+        elif depth is leaf_nodes is None:
+            self.groups = Hierarchy.read(hierarchy, class_names, num_classes or units)
+            self.shape = self.groups.shape
+            num_classes = num_classes or (None if units else self.shape.num_leaves)
+        else:
+            raise InputError("A `hierarchy` gives the tree its shape. Leave out `depth`.")
+        self.depth = self.shape.depth
         self.num_classes, self.units = _output_kind(num_classes, units)
         self.activation = _activation(activation, self.num_classes)
         self.linear_leaves = bool(linear_leaves)
@@ -130,28 +140,19 @@ class GatedTrees(TreeLayer):
     def activate(self, values: Tensor) -> Tensor:
         return self.activation(ops.cast(values, self.output_dtype))
 
-    def decision_path(self, inputs: Tensor) -> Tensor:
-        """`(batch, ..., depth + 1)`: the node numbers met by taking the likelier branch.
-
-        The root is first and the leaf last. In a pruned tree, a shorter path repeats its leaf.
-        """
-        return self(inputs, view="decision_path")
-
     def view(self, name: str, rows: Tensor) -> Tensor:
         if name == "leaf_probabilities":
             return self.reach(rows, training=False)
         if name == "leaf_index":
             return self.walk(rows)
-        below_root = np.array(self.shape.nodes, np.int32)[self.shape.ancestors.T]
-        return ops.take(np.pad(below_root, ((0, 0), (1, 0))), self.walk(rows), axis=0)
+        if name == "gate_logits":
+            return full_precision(self.gates(rows, logits=True))
+        return ops.take(self.shape.paths, self.walk(rows), axis=0)
 
     def view_specs(self) -> dict[str, tuple[Shape, str]]:
-        trees = () if self.is_single_tree else (self.num_trees,)
-        return {
-            "leaf_probabilities": ((*trees, self.shape.num_leaves), self.variable_dtype),
-            "decision_path": ((*trees, self.depth + 1), "int32"),
-            "leaf_index": (trees, "int32"),
-        }
+        return view_specs(
+            self.shape, None if self.is_single_tree else self.num_trees, self.variable_dtype
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.leaves.units)
@@ -160,7 +161,7 @@ class GatedTrees(TreeLayer):
         gates, leaves = self.gates.get_config(), self.leaves.get_config()
         return {
             **super().get_config(),
-            "depth": self.depth,
+            **self._shape_config(),
             "linear_leaves": self.linear_leaves,
             "num_classes": self.num_classes,
             "units": self.units,
@@ -171,7 +172,6 @@ class GatedTrees(TreeLayer):
             "routing": self.routing,
             "exact_routing": self.exact_routing,
             "leaf_bias": self.leaf_bias,
-            "leaf_nodes": None if self.shape.is_complete else list(self.shape.leaf_nodes),
             "gate_initializer": gates["kernel_initializer"],
             "leaf_initializer": leaves["kernel_initializer"],
             "gate_regularizer": gates["kernel_regularizer"],
@@ -180,8 +180,15 @@ class GatedTrees(TreeLayer):
             "seed": self.seed,
         }
 
+    def _shape_config(self) -> dict[str, Any]:
+        if self.groups is not None:
+            return {"hierarchy": self.groups.to_json()}
+        leaf_nodes = None if self.shape.is_complete else list(self.shape.leaf_nodes)
+        return {"depth": self.depth, "leaf_nodes": leaf_nodes}
+
 
 def _tree_shape(depth: int, leaf_nodes: Sequence[int] | None) -> TreeShape:
+    depth = check_integer("depth", depth, 1, MAX_DEPTH)
     shape = TreeShape.complete(depth) if leaf_nodes is None else TreeShape(leaf_nodes)
     if shape.depth != depth:
         raise InputError(f"`leaf_nodes` make a tree of depth {shape.depth}, but `depth={depth}`.")

@@ -5,13 +5,13 @@ only products that have it there. `reach` has one row for each node and the batc
 every level is a contiguous block, which makes training much faster under XLA.
 """
 
-import bisect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from keras_softtree.layers.tensors import Tensor, full_precision
+from keras_softtree.layers.tensors import Shape, Tensor, full_precision
 from keras_softtree.trees import TreeShape
 
 # Near the root, one product with all the gates is faster than gathering each row's own.
@@ -42,8 +42,7 @@ def path_probabilities(left: Tensor, right: Tensor, shape: TreeShape) -> Tensor:
 def gate_logits(rows: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """`(gates, batch)`, in full precision."""
     # XLA has a slow product for a transposed left side. Joining the bias makes it a real copy.
-    weights = ops.concatenate([ops.transpose(kernel), ops.expand_dims(bias, 1)], axis=1)
-    extended = ops.concatenate([rows, ops.ones_like(rows[:, :1])], axis=1)
+    extended, weights = _with_bias(rows, kernel, bias)
     return full_precision(ops.matmul(weights, ops.transpose(extended)))
 
 
@@ -94,8 +93,8 @@ def walk(rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, exact: bo
     """Return the leaf that each row reaches, counted from 0 at the left. Ties go left."""
     if shape.depth <= DENSE_LEVELS:
         return _walk_densely(rows, kernel, bias, shape, exact)
-    first_deep = 2**DENSE_LEVELS - 1
-    top_gates = set(shape.gate_nodes[: bisect.bisect_left(shape.gate_nodes, first_deep)])
+    first_deep = shape.levels[DENSE_LEVELS].start
+    top_gates = set(shape.gate_nodes[:first_deep])
     top = TreeShape({2 * gate + side for gate in top_gates for side in (1, 2)} - top_gates)
     position = _walk_densely(rows, kernel, bias, top, exact)
     if shape.is_complete:
@@ -104,9 +103,7 @@ def walk(rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, exact: bo
         positions = np.array([shape.position[node] for node in top.leaf_nodes], np.int32)
         position = ops.take(positions, position)
 
-    # With the bias as one more weight, a level needs a single gather.
-    weights = ops.concatenate([ops.transpose(kernel), ops.expand_dims(bias, 1)], axis=1)
-    extended = ops.concatenate([rows, ops.ones_like(rows[:, :1])], axis=1)
+    extended, weights = _with_bias(rows, kernel, bias)  # A level then needs a single gather.
     for _ in range(DENSE_LEVELS, shape.depth):
         # In a pruned tree, a row that is already at its leaf reads any gate, and stays there.
         gate = position if shape.is_complete else ops.minimum(position, shape.num_gates - 1)
@@ -114,6 +111,50 @@ def walk(rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, exact: bo
         branch = 2 * position + ops.cast(logit < 0, "int32")
         position = branch + 1 if shape.is_complete else ops.take(shape.children.ravel(), branch)
     return position - shape.num_gates
+
+
+def step_probabilities(
+    logits_of: Callable[[Tensor], Tensor], shape: TreeShape, leaf: Tensor
+) -> Tensor:
+    """`(batch, depth)`: the probability of each turn on the way to each row's leaf, then ones.
+
+    `logits_of` maps `(batch, depth)` gates to their logits.
+    """
+    sides, gates = np.divmod(shape.turns.T, shape.num_gates)
+    logits = full_precision(logits_of(ops.take(gates, leaf, axis=0)))
+    signs = ops.cast(ops.take(np.array([1, -1, 0], np.float32)[sides], leaf, axis=0), logits.dtype)
+    return ops.sigmoid(logits * signs) * (2 - ops.abs(signs))
+
+
+def leaf_probability(
+    rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, leaf: Tensor
+) -> Tensor:
+    """`(batch, 1)`: the probability of one leaf for each row, from the gates on its path alone."""
+    extended, weights = _with_bias(rows, kernel, bias)
+
+    def logits_of(gates: Tensor) -> Tensor:
+        return ops.matmul(ops.take(weights, gates, axis=0), ops.expand_dims(extended, 2))[:, :, 0]
+
+    return ops.prod(step_probabilities(logits_of, shape, leaf), axis=1, keepdims=True)
+
+
+def view_specs(shape: TreeShape, forest: int | None, dtype: str) -> dict[str, tuple[Shape, str]]:
+    """The views of the routing of one soft tree, or of a forest of so many."""
+    trees = () if forest is None else (forest,)
+    return {
+        **({} if trees else {"gate_logits": ((shape.num_gates,), dtype)}),
+        "leaf_probabilities": ((*trees, shape.num_leaves), dtype),
+        "decision_path": ((*trees, shape.depth + 1), "int32"),
+        "leaf_index": (trees, "int32"),
+    }
+
+
+def _with_bias(rows: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows with a column of ones, and `(gates, features + 1)` weights that end in the bias."""
+    return (
+        ops.concatenate([rows, ops.ones_like(rows[:, :1])], axis=1),
+        ops.concatenate([ops.transpose(kernel), ops.expand_dims(bias, 1)], axis=1),
+    )
 
 
 def _walk_densely(

@@ -36,7 +36,7 @@ class SoftForest(GatedTrees):
         row_fraction: The share of the training rows that each tree learns from. A row's values
             decide its trees, so they are the same in every epoch unless a layer before changes
             them. At inference, all trees answer.
-        kwargs: The arguments of `SoftTree`, except `leaf_nodes` and `exact_routing`.
+        kwargs: The arguments of `SoftTree`, except `leaf_nodes`, `hierarchy` and `exact_routing`.
 
     >>> forest = SoftForest(num_trees=8, depth=3, num_classes=2, feature_fraction=0.5)
     >>> keras.Sequential([keras.Input((4,)), forest]).output_shape
@@ -56,8 +56,9 @@ class SoftForest(GatedTrees):
         self.num_trees = check_integer("num_trees", num_trees, 1)
         self.feature_fraction = check_number("feature_fraction", feature_fraction, 0, 1, "(]")
         self.row_fraction = check_number("row_fraction", row_fraction, 0, 1, "(]")
-        if kwargs.get("leaf_nodes") is not None:
-            raise InputError("The trees of a forest are complete, so it takes no `leaf_nodes`.")
+        for name in ("leaf_nodes", "hierarchy"):
+            if kwargs.get(name) is not None:
+                raise InputError(f"The trees of a forest are complete, so it takes no `{name}`.")
         if kwargs.get("exact_routing"):
             raise InputError("`exact_routing` is for a single tree, not a forest.")
         super().__init__(**kwargs)

@@ -11,6 +11,7 @@ from keras_softtree.layers.gated_trees import GatedTrees
 from keras_softtree.layers.initializers import ClassPerLeaf
 from keras_softtree.layers.tensors import Tensor, full_precision
 from keras_softtree.layers.tree_layer import Mixture
+from keras_softtree.trees.hierarchy import Hierarchy
 from keras_softtree.trees.pruning import keep_leaves
 from keras_softtree.trees.splits import LinearSplits
 
@@ -25,7 +26,7 @@ class SoftTree(GatedTrees):
     `(batch, ..., outputs)`.
 
     Args:
-        depth: Levels of gates, from 1 to 16. Depth 5 has 31 gates and 32 leaves.
+        depth: Levels of gates, from 1 to 16. The default of 5 has 31 gates and 32 leaves.
         linear_leaves: Whether each leaf is a linear map of the input, or a constant.
         num_classes: Return probabilities of this many classes, in float32 under mixed precision.
         units: Return this many outputs, as `Dense` does. With neither, there are ten classes.
@@ -39,6 +40,9 @@ class SoftTree(GatedTrees):
             It is slower, and matters if gates hold exact thresholds, as after `soften`.
         leaf_bias: Whether linear leaves have a bias. By default they do with `units`.
         leaf_nodes: For a pruned tree, the node numbers of its leaves.
+        hierarchy: In place of `depth`, give the tree a leaf for each class. See `ClassTree`. Only
+            `Readable` teaches the gates to send each class to its leaf.
+        class_names: See `ClassTree`.
         gate_initializer: For the gates' kernel.
         leaf_initializer: For the leaves' kernel.
         gate_regularizer: For the gates' kernel.
@@ -54,19 +58,20 @@ class SoftTree(GatedTrees):
     is_single_tree, num_trees = True, 1
 
     def mix_rows(self, rows: Tensor, training: bool, hard: bool) -> Mixture:
-        if training and self.shape.is_complete:
+        if training and self.shape.is_complete and self.groups is None:
             return self._mix_by_node(rows)
         if hard:
             return Mixture(full_precision(self.leaves.pick(rows, self.walk(rows))))
-        probabilities = self.reach(rows, training)
+        logits, probabilities = self._route(rows, training)
         if self.linear_leaves:
             leaves = self.leaves(rows)
-            return Mixture(mixing.weighted_sum(probabilities, leaves), probabilities, leaves)
-        kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
-        if self.num_classes:
-            return Mixture(ops.matmul(probabilities, kernel), probabilities, kernel[None])
-        deviations, mean = mixing.centred(kernel)
-        return Mixture(ops.matmul(probabilities, deviations) + mean, probabilities, kernel[None])
+            value = mixing.weighted_sum(probabilities, leaves)
+        else:
+            kernel = full_precision(ops.convert_to_tensor(self.leaves.kernel))
+            deviations, mean = (kernel, None) if self.num_classes else mixing.centred(kernel)
+            value, leaves = ops.matmul(probabilities, deviations), kernel[None]
+            value = value if mean is None else value + mean
+        return Mixture(value, probabilities, leaves, logits=logits)
 
     def _mix_by_node(self, rows: Tensor) -> Mixture:
         reached = routing.trainable_reach(routing.gate_logits(rows, *self.gates.weights_for(True)))
@@ -80,9 +85,13 @@ class SoftTree(GatedTrees):
         return Mixture(ops.transpose(value), ops.transpose(reached), leaves)
 
     def reach(self, rows: Tensor, training: bool) -> Tensor:
+        return self._route(rows, training)[1]
+
+    def _route(self, rows: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         logits = full_precision(self.gates(rows, training=training, logits=True))
         # `1 - sigmoid(z)` would round small probabilities to zero.
-        return routing.path_probabilities(ops.sigmoid(logits), ops.sigmoid(-logits), self.shape)
+        turns = ops.sigmoid(logits), ops.sigmoid(-logits)
+        return logits, routing.path_probabilities(*turns, self.shape)
 
     def walk(self, rows: Tensor) -> Tensor:
         kernel, bias = (ops.cast(w, self.compute_dtype) for w in self.gates.weights)
@@ -99,9 +108,25 @@ class SoftTree(GatedTrees):
     def with_leaves(self, leaves: Sequence[int]) -> "SoftTree":
         leaves = sorted(leaves)
         shape, gates = keep_leaves(self.shape, leaves)
-        config = {**self.get_config(), "depth": shape.depth, "leaf_nodes": shape.leaf_nodes}
+        config = self.get_config()
+        if len(leaves) < self.shape.num_leaves:
+            config |= {"depth": shape.depth, "leaf_nodes": shape.leaf_nodes, "hierarchy": None}
         smaller: SoftTree = SoftTree.from_config(config)
         smaller.build((None, self.gates.kernel.shape[0]))
         smaller.gates.set_weights([weight[..., gates] for weight in self.gates.get_weights()])
         smaller.leaves.set_weights([weight[leaves] for weight in self.leaves.get_weights()])
         return smaller
+
+    def take_shape(self, hierarchy: Hierarchy) -> None:
+        """Become the tree of a hierarchy. Unless it is that already, its weights start afresh."""
+        if hierarchy.pairs != self.hierarchy:
+            shape = {"depth": None, "leaf_nodes": None, "hierarchy": hierarchy}
+            fresh = SoftTree.from_config(self.get_config() | shape)
+            if self.built:
+                fresh.build((None, self.gates.kernel.shape[0]))
+            # The user's model must keep this layer, and Keras lets a built layer gain no others.
+            for own, new in ((self.gates, fresh.gates), (self.leaves, fresh.leaves)):
+                new.trainable = own.trainable
+                object.__setattr__(own, "__dict__", vars(new))
+            self.values_per_row = fresh.values_per_row
+        self.groups, self.shape, self.depth = hierarchy, hierarchy.shape, hierarchy.shape.depth

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 
 from keras_softtree.errors import InputError, check_choice
 from keras_softtree.layers.tensors import Shape, Tensor, as_dense, as_rows, with_leading_axes
+from keras_softtree.trees.hierarchy import Hierarchy
 from keras_softtree.trees.splits import Splits
 
 
@@ -23,6 +25,8 @@ class Mixture(NamedTuple):
     """`(rows, leaves, outputs)`, or `(1, leaves, outputs)` if the leaves are constant."""
     members: tuple[Tensor, Tensor] | None = None
     """In a forest, each tree's share `(rows, trees)` and value `(rows, trees, outputs)`."""
+    logits: Tensor = None
+    """`(rows, gates)`, in a tree that has a hierarchy."""
 
 
 class TreeCall(NamedTuple):
@@ -42,7 +46,7 @@ class Recorders(threading.local):
 
 
 class TreeLayer(keras.Layer, ABC):
-    """The base class of `SoftTree`, `SoftForest` and converted classic trees.
+    """The base class of `SoftTree`, `ClassTree`, `SoftForest` and converted classic trees.
 
     Like `Dense`, a tree layer maps `(batch, ..., features)` to `(batch, ..., outputs)`. The
     abstract methods take `rows`, a dense `(rows, features)` tensor in the compute dtype.
@@ -52,12 +56,14 @@ class TreeLayer(keras.Layer, ABC):
         routings: The values that `routing` can take.
         quantizations: The TFLite quantizations that keep its answers, or None for all.
         values_per_row: How many leaf values one row can need in memory.
+        groups: The `Hierarchy` of a tree that has a leaf for each class, or else None.
     """
 
     is_single_tree: bool
     routings: tuple[str, ...]
     quantizations: tuple[str, ...] | None
     values_per_row: int
+    groups: Hierarchy | None = None
 
     def __init__(self, routing: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -92,6 +98,11 @@ class TreeLayer(keras.Layer, ABC):
         """A new tree with only these leaves, and the gates that choose between them."""
 
     @property
+    def hierarchy(self) -> list[Any] | None:
+        """Nested pairs of class numbers, if the tree has a leaf for each class."""
+        return None if self.groups is None else self.groups.pairs
+
+    @property
     def routing(self) -> str:
         return self._routing
 
@@ -115,13 +126,41 @@ class TreeLayer(keras.Layer, ABC):
         """`(batch, ...)`: the leaf that the likelier branches lead to, from 0 at the left."""
         return self(inputs, view="leaf_index")
 
+    def decision_path(self, inputs: Tensor) -> Tensor:
+        """`(batch, ..., depth + 1)`: the node numbers met by taking the likelier branch.
+
+        The root is first and the leaf last. A shorter path repeats its leaf.
+        """
+        return self(inputs, view="decision_path")
+
+    def gate_logits(self, inputs: Tensor) -> Tensor:
+        """`(batch, ..., gates)`, breadth first: each gate's log-odds of going left."""
+        return self(inputs, view="gate_logits")
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.groups is not None:
+            store["class_nodes"] = self._class_nodes()
+
+    def load_own_variables(self, store: Any) -> None:
+        # All hierarchies of the same classes have weights of the same shapes.
+        stored = {name: store[name] for name in list(store.keys())}
+        nodes = stored.pop("class_nodes", None)
+        if nodes is not None and not np.array_equal(nodes, self._class_nodes()):
+            raise InputError(f"These weights are for another hierarchy than that of '{self.name}'.")
+        super().load_own_variables(stored)
+
+    def _class_nodes(self) -> np.ndarray:
+        groups = self.groups
+        return np.array(groups.shape.leaf_nodes)[groups.leaf_of] if groups else np.empty(0)
+
     def __call__(self, inputs: Tensor, *args: Any, view: str | None = None, **kwargs: Any) -> Any:
         # A functional model can store only calls of a layer, so it stores `tree.leaf_index(z)`
         # as `tree(z, view="leaf_index")`. That is part of the format of `.keras` files.
         if view is None:
             return super().__call__(inputs, *args, **kwargs)
         if view not in self.view_specs():
-            raise InputError(f"The layer '{self.name}' has no {view}: it is not a single tree.")
+            raise InputError(f"The layer '{self.name}' has no {view}.")
         symbolic = keras.backend.is_keras_tensor(inputs)
         inputs = inputs if symbolic else as_dense(inputs, self.compute_dtype)
         if not self.built:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -93,7 +94,7 @@ class LoadedModel:
     def _infer(self, class_names: Sequence[str] | None) -> None:
         """A model classifies if it returns probabilities."""
         with in_float32(self.model):
-            outputs, _ = self.forward(self.probe(8))
+            outputs, calls = self.forward(self.probe(8))
         single = ops.is_tensor(outputs)
         if single and _are_probabilities(ops.convert_to_numpy(outputs)):
             self.link = _unchanged  # Whatever the loss says.
@@ -107,6 +108,8 @@ class LoadedModel:
             shape = tuple(first.shape[1:])
             pixel_max = _rescaled_from(self.model) if len(shape) == 3 else None
             self.schema = Schema(shape, pixel_max, self.class_names, count, self.columns)
+            if classifies and calls and calls[-1].outputs is outputs:
+                self.schema = replace(self.schema, hierarchy=calls[-1].tree.groups)
 
 
 def _are_probabilities(values: np.ndarray) -> bool:
@@ -122,7 +125,9 @@ def _normalised(scores: Tensor) -> Tensor:
     return scores / ops.sum(scores, axis=-1, keepdims=True)
 
 
-def link_of(model: keras.Model, loss: Any) -> Callable[[Tensor], Tensor] | None:
+def link_of(
+    model: keras.Model, loss: Any, assume_logits: bool = False
+) -> Callable[[Tensor], Tensor] | None:
     """What makes class probabilities of logits or of one sigmoid, if the model returns those."""
     activation = getattr(model.layers[-1], "activation", None) if model.layers else None
     with suppress(ValueError, TypeError, AttributeError):  # A custom loss, or several outputs.
@@ -134,7 +139,7 @@ def link_of(model: keras.Model, loss: Any) -> Callable[[Tensor], Tensor] | None:
         if (objective.task == "labels" or uncompiled_sigmoid) and model.outputs[0].shape[-1] == 1:
             squash = ops.sigmoid if objective.from_logits else _unchanged
             return lambda yes: ops.concatenate([1 - squash(yes), squash(yes)], axis=-1)
-    return None
+    return ops.softmax if assume_logits and loss is None else None
 
 
 @contextmanager

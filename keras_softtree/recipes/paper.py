@@ -23,6 +23,7 @@ def _like_cifar(schema: Any) -> bool:
 _OVERRIDES = (
     # The paper has none of these.
     always(dropout=0, weight_decay=0, patience=0, feature_fraction=1),
+    when(lambda c: "depth" in c.options, hierarchy="none"),
     always(information_gain=0, path_loss=0, tree_loss=0, temperature=1, final_temperature=1),
     # As for MNIST and Fashion-MNIST.
     always(batch_size=256, epochs=100, learning_rate=0.01, keep_probability=0.5),

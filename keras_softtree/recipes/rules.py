@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 Case: TypeAlias = Any
 """What a rule can read: every setting by name, the data's `schema`, its `total_rows`, the `rows`
-left after validation, `has_validation`, and the number of `devices`."""
+left after validation, `has_validation`, the number of `devices`, the head's `options`, and the
+settings that were `given`."""
 
 
 class Rule(NamedTuple):

@@ -13,7 +13,8 @@ from keras_softtree.errors import InputError
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""2 added a table's columns, and 3 the hierarchy. Older records open as they are."""
 
 RECORD = "run.json"
 MODEL = "model.keras"
@@ -101,5 +102,8 @@ class Run:
 
     @property
     def history(self) -> list[dict[str, float]]:
+        """One row for each epoch. A converted run has none."""
+        if self.record.get("converted"):
+            return []
         with (self.path / HISTORY).open(encoding="utf-8", newline="") as file:
             return [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]

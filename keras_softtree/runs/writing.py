@@ -121,6 +121,16 @@ def replacing(folder: Path, resume: bool = False) -> Iterator[Path]:
     _move_in_replacement(folder)
 
 
+@contextmanager
+def new_run(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
+    """Yield a folder in which to `finish` a run that is not trained. It appears whole or not."""
+    with locked(folder):
+        check_destination(folder, run.RECORD, reuse=False, choices="")
+        with replacing(folder) as draft:
+            files.write_json(draft / run.RECORD, record)
+            yield draft
+
+
 def _move_in_replacement(folder: Path) -> None:
     """Move a finished replacement into `folder`. After a kill, calling it again completes that.
 

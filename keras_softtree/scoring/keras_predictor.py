@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_softtree.data import Schema
 from keras_softtree.layers.column_codes import behind_columns
 from keras_softtree.layers.finding import find_trees, record_calls, routed
+from keras_softtree.layers.paths import answer_path
 from keras_softtree.layers.tree_layer import TreeCall
 from keras_softtree.runtime import require_tensorflow, without_tf32
 from keras_softtree.scoring.predictor import Answers
@@ -35,13 +36,14 @@ class KerasPredictor:
         def answer(inputs: Any) -> dict[str, Any]:
             with routed(model, routing), record_calls(trees) as calls:
                 outputs = model(inputs, training=False)
-            answers, leaf = {"outputs": outputs}, None
+            answers, leaf, path = {"outputs": outputs}, None, {}
             if calls and len((last := calls[-1]).inputs.shape) == 2:
-                leaf = last.tree.leaf_index(last.inputs) if last.tree.is_single_tree else None
+                if last.tree.is_single_tree:
+                    leaf = last.tree.leaf_index(last.inputs)
+                    path = {"leaf": leaf, **answer_path(last, leaf)}
                 if last.outputs is outputs and len(last.tree.routings) > 1:
                     answers |= _both_routings(last, leaf)
-            answers = {name: link(values) for name, values in answers.items()}
-            return answers if leaf is None else answers | {"leaf": leaf}
+            return {name: link(values) for name, values in answers.items()} | path
 
         spec = tf.TensorSpec((None, *schema.input_shape))
         self._answer = tf.function(answer, autograph=False).get_concrete_function(spec)

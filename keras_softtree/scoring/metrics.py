@@ -9,21 +9,28 @@ import numpy as np
 
 from keras_softtree.data import Split
 from keras_softtree.data.dataset import BATCH_ROWS
+from keras_softtree.scoring import calibration
 from keras_softtree.scoring.by_class import class_figures, two_class_figures
+from keras_softtree.scoring.groups import group_figures, groups_of
 from keras_softtree.scoring.predictor import Answers, Predictor
 
 IN_USE_SHARE = 0.01
 
 
-def score(predictor: Predictor, split: Split) -> dict[str, Any]:
+def score(
+    predictor: Predictor, split: Split, min_probability: float | None = None
+) -> dict[str, Any]:
     """The figures that `softtree evaluate` prints. `docs/command-line.md` defines them."""
-    names, targets = predictor.schema.class_names, split.targets
-    predicted, probabilities = [], []
+    schema, targets = predictor.schema, split.targets
+    names, batches = schema.class_names, []
+    questions = None if min_probability is None else groups_of(schema, min_probability)
 
     def keep(answers: Answers) -> None:
-        predicted.append(answers.outputs.argmax(axis=1))
+        batches.append(own := calibration.calibration_rows(answers, schema))
         if answers.outputs.shape[1] == 2:
-            probabilities.append(answers.outputs)
+            own["outputs"] = answers.outputs
+        if questions and min_probability:
+            own["group"] = questions.likely_groups(answers.outputs, min_probability)[0]
 
     figures = running_score(predictor, split, on_batch=keep if names else None)
     if names is None:
@@ -32,9 +39,13 @@ def score(predictor: Predictor, split: Split) -> dict[str, Any]:
         return figures | {"baseline_rmse": math.sqrt(variance)}
     sizes = np.bincount(targets, split.weights)
     figures["baseline_error_percent"] = float(100 * (sizes.sum() - sizes.max()) / sizes.sum())
-    if probabilities:
-        figures |= two_class_figures(names, targets, np.concatenate(probabilities))
-    return figures | class_figures(names, targets, np.concatenate(predicted))
+    rows = {key: np.concatenate([own[key] for own in batches]) for key in batches[0]}
+    figures |= calibration.calibration_figures(rows, targets)
+    if "outputs" in rows:
+        figures |= two_class_figures(names, targets, rows["outputs"])
+    if questions:
+        figures |= group_figures(questions.hierarchy, rows["group"], targets)
+    return figures | class_figures(names, targets, rows["predicted"])
 
 
 def running_score(

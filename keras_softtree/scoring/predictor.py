@@ -16,6 +16,10 @@ class Answers(NamedTuple):
     """The outputs under hard routing, if both routings can be had."""
     mixture: np.ndarray | None = None
     """The outputs under soft routing, likewise."""
+    answer_leaf: np.ndarray | None = None
+    """The end of the path that explains the answer: in a class tree, the predicted class's leaf."""
+    steps: np.ndarray | None = None
+    """`(rows, depth)`: in a soft tree, the probability of each turn on that path, then ones."""
 
 
 class Predictor(Protocol):

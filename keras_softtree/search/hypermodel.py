@@ -16,7 +16,7 @@ from keras_softtree.data.loading import Data
 from keras_softtree.data.source import is_table
 from keras_softtree.data.tf_datasets import is_tf_dataset
 from keras_softtree.errors import InputError, listing
-from keras_softtree.heads import head_named
+from keras_softtree.heads import head_for
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.search.space import SearchPlan, choose, make_space
 from keras_softtree.settings import Settings
@@ -54,6 +54,7 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         self.space = make_space(space, self.settings, None)
         self._has_own_data, self._arguments = data is not None, [None, None, None]
         self._executions: Counter[str] = Counter()
+        self._hierarchies: dict[str, Any] = {}
         self._plan: SearchPlan | None = None
         if data is not None:
             self._load(data, self.settings)
@@ -67,7 +68,10 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         settings = self.settings_for(hp)
         if self._plan is None:  # A tuner builds a model before `search` gives it any data.
             return _Unbuilt()
-        trainer = prepare(self._plan.dataset, settings)
+        # `fit` must train the hierarchy of the model that its weights will be loaded into.
+        known = self._hierarchies.get(key := repr(settings))
+        trainer = prepare(self._plan.dataset.with_hierarchy(known), settings)
+        self._hierarchies[key] = trainer.job.data.schema.hierarchy
         return with_columns(trainer.blank_model(), trainer.job.data.schema.columns)
 
     def fit(
@@ -97,12 +101,17 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         settings = replace(settings, seed=((settings.seed or 0) + execution) % 2**31)
 
         # The tuner's own callbacks save the weights for `get_best_models`, so they get the result.
-        has_epochs = head_named(settings.head).has_epochs
+        has_epochs = head_for(settings).has_epochs
         own = [
             c for c in callbacks if has_epochs and not type(c).__module__.startswith("keras_tuner")
         ]
+        if (trial := repr(self.settings_for(hp))) not in self._hierarchies and isinstance(
+            model, _Unbuilt
+        ):
+            self.build(hp)
+        data = self._split.with_hierarchy(self._hierarchies.get(trial))
         with tempfile.TemporaryDirectory() as folder:
-            run = train(self._split, folder, settings, callbacks=own, score_test=False)
+            run = train(data, folder, settings, callbacks=own, score_test=False)
             trained, figures = run.model, run.metrics["validation"]
         logs = keras_logs({f"validation_{name}": value for name, value in figures.items()})
         # The shape of a grown tree depends on the seed, and `build` has the first one.
@@ -155,7 +164,7 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         dataset = load_for(data, settings)
         self.space = make_space(self._changes, settings, dataset)
         plan = SearchPlan(dataset, settings, self.space)
-        self._split, self._plan = plan.split(), plan
+        self._split, self._plan, self._hierarchies = plan.split(), plan, {}
 
 
 def _as_data(x: Any, y: Any, validation: Any) -> Data:

@@ -10,7 +10,7 @@ from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, check_choice, check_integer
-from keras_softtree.heads import head_named
+from keras_softtree.heads import head_name, head_named
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, writing
 from keras_softtree.runs.run import read_record
@@ -142,7 +142,7 @@ def tune(
 
 
 def _check_hyperband(plan: SearchPlan) -> None:
-    for name in plan.space.get("head", [plan.settings.head]):
+    for name in plan.space.get("head", [head_name(plan.settings)]):
         if not head_named(name).has_epochs:
             raise InputError(f"Hyperband shares out epochs, and the head '{name}' has none.")
     if "epochs" in plan.space:

@@ -9,7 +9,7 @@ import keras_tuner
 
 from keras_softtree.data import Dataset
 from keras_softtree.errors import InputError, listing
-from keras_softtree.heads import head_named
+from keras_softtree.heads import head_name, head_named
 from keras_softtree.settings import OPTIONS, Settings
 from keras_softtree.training.preparing import split_for_validation
 from keras_softtree.training.resolving import (
@@ -25,7 +25,7 @@ Space: TypeAlias = dict[str, list[Any]]
 AXES = tuple(name for name, option in OPTIONS.items() if option.search is not None)
 
 # Which options apply depends on these.
-_DECIDING = ("head", "backbone", "soften")
+_DECIDING = ("head", "backbone", "soften", "hierarchy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +72,11 @@ def make_space(
     for name in asked.keys() & given.keys():
         if asked[name] != [given[name]]:
             raise InputError(f"`{name}` is both fixed and in the `space`. Choose one.")
+    if "head" not in asked:  # The axes that were asked for may decide the default head.
+        first = replace(settings, **{name: values[0] for name, values in asked.items()})
+        settings = replace(settings, head=head_name(first, dataset and dataset.schema))
     unused = dict.fromkeys(NEEDS, "") if dataset is None else _never_used(settings, asked, dataset)
-    axes = head_named(settings.head).search_axes
+    axes = head_named(head_name(settings)).search_axes
     space = {
         name: axis_values(name, None) for name in axes if name not in {*given, *unused}
     } | asked

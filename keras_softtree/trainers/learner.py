@@ -62,6 +62,7 @@ class Learner:
                 information_gain=settings.information_gain,
                 path_loss=settings.path_loss,
                 tree_loss=settings.tree_loss,
+                hierarchy_loss=settings.hierarchy_loss,
                 leaf_balance=settings.leaf_balance,
                 teacher=building.build_teacher(job, self.scaling),
                 distillation=settings.distillation,

@@ -9,17 +9,18 @@ from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.extras import require_extra
-from keras_softtree.heads import head_named
+from keras_softtree.heads import head_for, head_named
 from keras_softtree.opening import keras_model_of
 from keras_softtree.settings import BACKBONES, Resolved, Settings
 from keras_softtree.trainers.devices import choose_devices, claim_devices
 from keras_softtree.trainers.trainer import Job, Trainer
+from keras_softtree.training.hierarchies import hierarchy_for
 from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
 
 
 def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = None) -> Dataset:
     """Load DATA as these settings need it and, with a stored schema, as its run read it."""
-    if extra := head_named(settings.head).extra:
+    if extra := head_for(settings).extra:
         require_extra(extra)
     claim_devices(settings.replicas)
     if isinstance(data, Dataset):
@@ -52,7 +53,9 @@ def prepare(
         raise InputError("`patience` needs validation rows, and there are none.")
     if not data.validation or (settings.patience is None and _stop_early(callbacks)):
         resolved = replace(resolved, patience=0)
-    return head_named(resolved.head).trainer(Job(resolved, data, devices, callbacks, loss))
+    job = Job(resolved, data, devices, callbacks, loss)
+    job = job._replace(data=data.with_hierarchy(hierarchy_for(job)))
+    return head_named(resolved.head).trainer(job)
 
 
 def _stop_early(callbacks: Sequence[Any]) -> bool:

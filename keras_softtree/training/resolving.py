@@ -7,18 +7,19 @@ from typing import Any
 from keras_softtree.data import Dataset
 from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.errors import InputError, check_choice, listing
-from keras_softtree.heads import DEFAULT_HEAD, HEADS, head_named, heads_that_take
+from keras_softtree.heads import HEADS, head_name, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
 from keras_softtree.recipes.rules import Need, raw
 from keras_softtree.settings import OPTIONS, Resolved, Settings
 
 _IMAGES = Need(lambda c: c.schema.is_image, "applies only to images")
+_CLASSES = Need(lambda c: c.schema.is_classification, "does not apply to regression")
 
 NEEDS = {
     "backbone": Need(lambda c: not c.schema.is_table, "does not apply to a table"),
     "z_dim": Need(lambda c: not raw(c), "applies only with a backbone"),
     "distillation": Need(lambda c: c.teacher is not None, "applies only with a `teacher`"),
-    "label_smoothing": Need(lambda c: c.schema.is_classification, "does not apply to regression"),
+    **dict.fromkeys(("label_smoothing", "hierarchy"), _CLASSES),
     **dict.fromkeys(("image_size", "shift", "flip"), _IMAGES),
 }
 """What some options need, whatever the head."""
@@ -36,9 +37,8 @@ def inapplicable_to_all(variants: Iterable[Settings], dataset: Dataset) -> dict[
     return {name: why for name, why in first.items() if all(name in other for other in others)}
 
 
-def of_other_heads(head: str | None) -> dict[str, str]:
+def of_other_heads(head: str) -> dict[str, str]:
     """The part of `inapplicable` that needs no data."""
-    head = check_choice("head", head or DEFAULT_HEAD, HEADS)
     return {
         name: f"`{name}` does not apply to the head '{head}', only to {listing(heads)}."
         for name in OPTIONS
@@ -70,10 +70,11 @@ class _Case:
     def __init__(self, settings: Settings, dataset: Dataset, devices: int) -> None:
         self.schema, self.devices = dataset.schema, devices
         self.total_rows, self.has_validation = len(dataset.train), bool(dataset.validation)
-        self.head, self._head = settings.head or DEFAULT_HEAD, head_named(settings.head)
-        self._of_other_heads = of_other_heads(settings.head)
+        self.head = head_name(settings, self.schema)
+        self._head, self._of_other_heads = HEADS[self.head], of_other_heads(self.head)
+        self.options = self._head.options
         recipe = RECIPES[check_choice("recipe", settings.recipe or "default", RECIPES)]
-        self._given, self._rules = settings.given(), (*DEFAULTS, *self._head.defaults)
+        self.given, self._rules = settings.given(), (*DEFAULTS, *self._head.defaults)
         self._rules += recipe.overrides if "recipe" in self._head.options else ()
 
     @property
@@ -91,8 +92,8 @@ class _Case:
             raise AttributeError(name)
         if self.obstacle(name):
             return OPTIONS[name].off
-        if name in self._given:
-            return self._given[name]
+        if name in self.given:
+            return self.given[name]
         for rule in reversed(self._rules):
             if name in rule.values and (rule.holds is None or rule.holds(self)):
                 value = rule.values[name]

@@ -13,6 +13,7 @@ from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError, listing
 from keras_softtree.extras import require_extra
+from keras_softtree.heads import head_name
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import Predictor, score
@@ -70,19 +71,19 @@ def train(
         settings = settings.continuing(earlier.settings)
         dataset = load_for(data, settings, earlier.schema)
         writing.check_same_data(folder, earlier.record, dataset.fingerprint)
+        dataset = dataset.with_hierarchy(earlier.schema.hierarchy)
         # A record may have values for options that had no effect.
         stored, wanted = earlier.settings, settings.to_json()
         unused = inapplicable(settings, dataset)
         settings = settings.without(name for name in unused if stored.get(name) == wanted[name])
     else:
-        refuse_unused(settings, of_other_heads(settings.head))  # Before any data is read.
+        refuse_unused(settings, of_other_heads(head_name(settings)))  # Before any data is read.
         dataset = load_for(data, settings)
     listed = callbacks if isinstance(callbacks, Sequence) else [callbacks] if callbacks else []
     trainer = prepare(dataset, settings, listed, loss)
     job, devices, record = trainer.job, trainer.job.devices, _record(dataset, trainer.job)
-    if not devices.agree(
-        zlib.crc32(json.dumps([record["data"]["fingerprint"], record["settings"]]).encode())
-    ):
+    shared = [record["data"]["fingerprint"], record["settings"], record["schema"]["hierarchy"]]
+    if not devices.agree(zlib.crc32(json.dumps(shared).encode())):
         raise InputError("The workers were given different data or settings.")
 
     with ExitStack() as stack:

@@ -1,5 +1,7 @@
 """Which nodes a binary tree has, and the index tables that follow from that."""
 
+import bisect
+import itertools
 from collections.abc import Iterable
 from functools import cache, cached_property
 
@@ -72,6 +74,26 @@ class TreeShape:
             ],
             np.int32,
         )
+
+    @cached_property
+    def levels(self) -> list[range]:
+        """The positions of the gates on each level."""
+        firsts = [bisect.bisect_left(self.gate_nodes, 2**up - 1) for up in range(self.depth + 1)]
+        return [range(*ends) for ends in itertools.pairwise(firsts)]
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """`(nodes, 2)`: the first leaf under each position, and the one after its last."""
+        spans = np.zeros((len(self.nodes), 2), np.int32)
+        spans[self.num_gates :] = np.arange(self.num_leaves)[:, None] + [0, 1]
+        for level in reversed(self.levels):
+            spans[level] = spans[self.children[level], [0, 1]]
+        return spans
+
+    @cached_property
+    def paths(self) -> np.ndarray:
+        """`(leaves, depth + 1)` node numbers from the root. A shorter path repeats its leaf."""
+        return np.pad(np.array(self.nodes, np.int32)[self.ancestors.T], ((0, 0), (1, 0)))
 
     @cached_property
     def ancestors(self) -> np.ndarray:

@@ -27,4 +27,10 @@ class ThresholdSplits(NamedTuple):
     feature_names: Sequence[str] | None
 
 
-Splits: TypeAlias = LinearSplits | ThresholdSplits
+class PooledSplits(NamedTuple):
+    """A row goes left with the share of the gate's probability that its left classes have."""
+
+    shape: TreeShape
+
+
+Splits: TypeAlias = LinearSplits | ThresholdSplits | PooledSplits

@@ -62,10 +62,12 @@ def test_one_decision_by_hand():
     assert (step.node, step.went_left, step.probability) == (0, False, pytest.approx(0.75))
     assert_allclose(step.evidence, [-1, 1 + np.log(3)], rtol=1e-6)
     assert str(decision).splitlines() == [
-        "prediction: dog",
-        "gate 0: right with 0.750",
-        "leaf 1 with 0.750; the runner-up is leaf 0 with 0.250",
+        "Prediction: dog, with 0.881",
+        "  0.750  Gate 0: left or right?  → right  (doubtful)",
+        "This path carries 75.0% of the answer.",
+        "The likeliest other answer is cat, with 0.119.",
     ]
+    assert (decision.leaf, decision.runner_up) == (1, 0)
     with pytest.raises(InputError, match=r"shape \(2,\)"):
         explain_input(stump(), [1, 2, 3])
 
@@ -77,12 +79,13 @@ def test_evidence_through_a_backbone_adds_up_to_the_change_in_the_logit(digits_r
     decision = explain_input(digits_run, row, baseline=mean)
     logits = array(tree.source.tree.gates(tree.source.features(np.stack([row, mean])), logits=True))
     for step in decision.steps:
-        change = (logits[0] - logits[1])[step.node] * (1 if step.went_left else -1)
+        gate = tree.shape.position[step.node]
+        change = (logits[0] - logits[1])[gate] * (1 if step.went_left else -1)
         assert step.evidence.sum() == pytest.approx(change, rel=0.03, abs=0.5)
     assert np.prod([s.probability for s in decision.steps]) == pytest.approx(
         decision.leaf_probability
     )
-    assert len(plot_decision(decision).axes) == 6
+    assert len(plot_decision(decision).axes) == len(decision.steps) + 1
     assert tree.source.gate_weights is None
 
 
@@ -126,7 +129,7 @@ def test_a_fresh_process_plots_a_stored_model_with_no_other_program(digits_run, 
 
 def test_the_command_prints_or_writes_but_replaces_only_pages(digits_run, tmp_path):
     command = ["explain", digits_run.path, "digits"]
-    assert softtree(*command).stdout.startswith("gate 0: 100.0% of rows")
+    assert softtree(*command).stdout.startswith("gate 0 (")
     assert str(tmp_path / "r.html") in softtree(*command, "--out", tmp_path / "r.html").stdout
     assert_one_message(softtree(*command, "--out", digits_run.path / "model.keras"), ".html")
 

@@ -3,7 +3,14 @@
 import keras
 import numpy as np
 
-from keras_softtree import ConstantLeaf, DropConnectGate, LinearLeaf, SoftForest, SoftTree
+from keras_softtree import (
+    ClassTree,
+    ConstantLeaf,
+    DropConnectGate,
+    LinearLeaf,
+    SoftForest,
+    SoftTree,
+)
 from keras_softtree.layers import ClassicTrees, TableFeatures
 from keras_softtree.layers.table_features import Feature
 from keras_softtree.trees.nodes import Nodes
@@ -38,6 +45,9 @@ LAYERS = {
     "linear-tree": lambda: SoftTree(depth=2, linear_leaves=True, units=3),
     "hard-tree": lambda: SoftTree(depth=7, linear_leaves=True, num_classes=3, routing="hard"),
     "pruned-tree": lambda: SoftTree(depth=3, leaf_nodes=[1, 11, 12, 6], linear_leaves=True),
+    "hierarchy-tree": lambda: SoftTree(hierarchy=[1, {"pair": [2, 0]}], linear_leaves=True),
+    "pooled-class-tree": lambda: ClassTree([1, {"pair": [2, 0]}, 3], kernel_regularizer="l2"),
+    "linear-class-tree": lambda: ClassTree([[4, 1], [2, [3, 0]]], "linear"),
     "constant-forest": lambda: SoftForest(
         num_trees=3, depth=2, num_classes=3, row_fraction=0.5, seed=1
     ),

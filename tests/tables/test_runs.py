@@ -143,7 +143,7 @@ def test_cart_is_explained_in_the_columns_own_words(tmp_path):
     assert list(tree.importance) == ["mass", "<b>coat"]
     assert tree.importance["mass"] == pytest.approx(50, abs=4)
     assert "left if mass ≤ 6.5" in export_text(tree)
-    assert "right with 1.000, as mass = 11" in str(explain_input(run, {"mass": 11, "<b>coat": ""}))
+    assert "?  → no, as mass = 11" in str(explain_input(run, {"mass": 11, "<b>coat": ""}))
     plot_tree(tree).savefig(tmp_path / "tree.png")
 
     frame.assign(kind=frame["kind"][::-1].to_numpy()).to_csv(

@@ -6,6 +6,7 @@ import keras
 
 from keras_softtree.errors import check_integer, check_number
 from keras_softtree.layers.finding import soft_trees
+from keras_softtree.layers.gated_trees import GatedTrees
 
 
 class AnnealTemperature(keras.callbacks.Callback):
@@ -30,5 +31,6 @@ class AnnealTemperature(keras.callbacks.Callback):
         if self.start <= epoch < self.start + self.epochs:
             factor = self.final ** (-1 / self.epochs)
             for tree in soft_trees(self.model):
-                for weight in tree.gates.trainable_weights:
+                gates = tree.gates if isinstance(tree, GatedTrees) else tree
+                for weight in gates.trainable_weights:
                     weight.assign(weight * factor)

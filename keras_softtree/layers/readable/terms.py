@@ -17,6 +17,7 @@ from keras import ops
 from keras_softtree.layers.readable.objective import Objective, Task
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.trees import TreeShape
+from keras_softtree.trees.hierarchy import Hierarchy
 
 _EPSILON = 1e-7
 
@@ -69,6 +70,15 @@ def imbalance(reach: Tensor, table: Tensor, shape: TreeShape, level: int) -> Ten
     use = ops.segment_sum(table[:, -1], ancestors, len(shape.nodes))
     excess = use * len(set(ancestors.tolist())) / (ops.sum(use) + _EPSILON)
     return ops.sum(reach * ops.take(ops.log(excess + _EPSILON), ancestors), axis=1)
+
+
+def wrong_turns(logits: Tensor, targets: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """`-log P(the class's own leaf)`: the cross-entropy of the gates on the way to it."""
+    shape, leaf = hierarchy.shape, hierarchy.leaf_of[:, None]
+    starts, ends = shape.spans[shape.children[: shape.num_gates].T.ravel()].T
+    on_path = ((starts <= leaf) & (leaf < ends)).astype("float32")
+    costs = ops.softplus(ops.concatenate([-logits, logits], axis=1))
+    return ops.sum(ops.matmul(targets, on_path) * costs, axis=1)
 
 
 def expected_loss(

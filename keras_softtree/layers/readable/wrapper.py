@@ -1,7 +1,7 @@
 """The model wrapper that adds the readability terms to any compiled loss."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,14 +10,17 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_softtree.defaults import FOREST_TERMS, TermWeights, tree_terms
+from keras_softtree.defaults import FOREST_TERMS, HIERARCHY_TERMS, TermWeights, tree_terms
 from keras_softtree.errors import InputError, check_number
-from keras_softtree.layers.finding import record_calls, soft_trees
+from keras_softtree.layers.class_tree import ClassTree
+from keras_softtree.layers.finding import forget_compiled_functions, record_calls, soft_trees
 from keras_softtree.layers.readable import terms
 from keras_softtree.layers.readable.objective import Objective, objective_of
 from keras_softtree.layers.readable.targets import AsLoss, check_labels, row_targets, row_weights
+from keras_softtree.layers.soft_tree import SoftTree
 from keras_softtree.layers.tensors import Tensor, as_rows
 from keras_softtree.layers.tree_layer import Mixture
+from keras_softtree.trees.hierarchy import Hierarchy
 
 
 @keras.saving.register_keras_serializable(package="keras_softtree")
@@ -29,7 +32,14 @@ class Readable(keras.Model):
     leave out the added terms.
 
     Args:
-        model: Any model whose output comes from a `SoftTree` or a `SoftForest`.
+        model: Any model whose output comes from a `SoftTree` or a `SoftForest`. A `ClassTree`
+            needs no added terms, so only a teacher applies to it.
+        hierarchy: Gives the model's `SoftTree` a leaf for each class. See `ClassTree`. Unless the
+            tree has that shape already, its own weights start afresh.
+        class_names: The classes in order, if `hierarchy` has names in place of numbers.
+        hierarchy_loss: For a tree with a hierarchy, the weight of the gates' cross-entropy on the
+            way to each row's own class, 1 by default. Such a tree has a path loss of 1 by default,
+            and no information gain.
         information_gain: Weight of `H(class | node)` or, for regression, of the variance within
             nodes. It makes nodes pure. By default 2, or 0.5 for constant leaves, or 0.05 for
             regression.
@@ -52,6 +62,9 @@ class Readable(keras.Model):
         self,
         model: keras.Model,
         *,
+        hierarchy: Any = None,
+        class_names: Sequence[str] | None = None,
+        hierarchy_loss: float | None = None,
         information_gain: float | None = None,
         path_loss: float | None = None,
         tree_loss: float | None = None,
@@ -69,6 +82,7 @@ class Readable(keras.Model):
             "information_gain": information_gain,
             "path_loss": path_loss,
             "tree_loss": tree_loss,
+            "hierarchy_loss": hierarchy_loss,
         }
         given = {k: check_number(k, weight, 0) for k, weight in asked.items() if weight is not None}
         self.leaf_balance = check_number("leaf_balance", leaf_balance, 0)
@@ -76,14 +90,23 @@ class Readable(keras.Model):
         self.distillation_temperature = check_number(
             "distillation_temperature", distillation_temperature, 0, ends="()"
         )
-        terms_off = information_gain == path_loss == leaf_balance == 0 and not tree_loss
+        asks_for_terms = any([*given.values(), leaf_balance, hierarchy is not None])
+        terms_off = information_gain == path_loss == 0 and not asks_for_terms
         tree = soft_trees(model)[-1] if not terms_off or _ends_in_tree(model) else None
+        if isinstance(tree, ClassTree):
+            if asks_for_terms:
+                raise InputError("A ClassTree takes no `hierarchy` here, and no added terms.")
+            tree = None
+        if tree and hierarchy is not None:
+            _reshape(model, tree, Hierarchy.read(hierarchy, class_names, tree.leaves.units))
         self._state = _Untracked(tree, teacher, given)
         weights = self.term_weights
         if tree and not tree.is_single_tree and (weights.information_gain or leaf_balance):
             raise InputError("Information gain and leaf balance are for a tree, not a forest.")
         if tree and tree.is_single_tree and weights.tree_loss:
             raise InputError("`tree_loss` is for a forest, not a single tree.")
+        if tree and weights.hierarchy_loss and tree.groups is None:
+            raise InputError("`hierarchy_loss` needs a tree with a `hierarchy`.")
         self.table = None
         if tree and tree.is_single_tree and self._adds_terms:
             self.table = self.add_weight(
@@ -113,7 +136,9 @@ class Readable(keras.Model):
     def term_weights(self) -> TermWeights:
         """Those that were given, or else the defaults for the tree and the compiled loss."""
         tree, defaults = self._state.tree, TermWeights()
-        if tree and tree.is_single_tree:
+        if tree and tree.groups:
+            defaults = HIERARCHY_TERMS
+        elif tree and tree.is_single_tree:
             classes = {"classes": tree.leaves.units, "labels": 2}.get(self.objective.task)
             defaults = tree_terms(classes, tree.linear_leaves, tree.shape.num_leaves)
         elif tree:
@@ -173,7 +198,7 @@ class Readable(keras.Model):
         self, mixture: Mixture, y: Tensor, targets: Tensor, weights: Tensor
     ) -> list[Tensor]:
         tree, objective = self._state.tree, self.objective
-        gain, path_loss, tree_loss = self.term_weights
+        gain, path_loss, tree_loss, hierarchy_loss = self.term_weights
         reach, added = ops.cast(mixture.probabilities, "float32"), []
         if gain or self.leaf_balance:
             table = self._updated_table(terms.leaf_table(reach, targets, weights))
@@ -189,6 +214,13 @@ class Readable(keras.Model):
             if self.leaf_balance:
                 imbalance = terms.imbalance(reach, table, tree.shape, tree.depth)
                 added.append(self.leaf_balance * imbalance)
+        if hierarchy_loss:
+            if objective.task != "classes":
+                raise InputError("A `hierarchy` needs one class for each row, and a loss for that.")
+            logits = ops.cast(mixture.logits, "float32")
+            added.append(hierarchy_loss * terms.wrong_turns(logits, targets, tree.groups))
+            # The path loss would push the gates to certainty. It only trains the leaves here.
+            reach = ops.stop_gradient(reach)
         own_loss = partial(terms.expected_loss, y, targets, objective, tree.activation)
         if path_loss:
             added.append(path_loss * own_loss(reach, mixture.leaves))
@@ -309,6 +341,13 @@ class _Table(keras.Layer):
         for table in self._tables():
             if "table" in list(store.keys()):
                 table.assign(store["table"])
+
+
+def _reshape(model: keras.Model, tree: Any, hierarchy: Hierarchy) -> None:
+    if not isinstance(tree, SoftTree):
+        raise InputError("A `hierarchy` is for a single tree, not a forest.")
+    tree.take_shape(hierarchy)
+    forget_compiled_functions(model)
 
 
 def _ends_in_tree(model: keras.Model) -> bool:

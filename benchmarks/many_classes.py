@@ -1,0 +1,60 @@
+"""Heads on CIFAR-100, over several seeds. DATA is the `.npz` from `cifar100_features.py`."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from measuring import means, print_table
+from purity import CIFAR_100_GROUPS, routing_purity
+
+from keras_softtree.converting import convert
+from keras_softtree.data import load_split
+from keras_softtree.inference import evaluate, open_model
+from keras_softtree.training import Settings, train
+
+
+def measure(data, out, seed):
+    def trained(name, **options):
+        return train(data, out / f"{name}{seed}", Settings(seed=seed, **options), resume=True)
+
+    dense = trained("dense", head="mlp", hidden_units=0)
+    runs = {
+        "Dense, converted": convert(dense, data, out / f"converted{seed}"),
+        "Class tree, pooled": trained("pooled"),
+        "Class tree, linear": trained("linear", gates="linear"),
+    }
+    x = load_split(data, dense.schema).inputs()
+    gap = np.abs(
+        open_model(dense)(x).outputs - open_model(runs["Dense, converted"])(x).outputs
+    ).max()
+    print(f"Seed {seed}: dense has {dense.metrics['test']['error_percent']:.2f}% error.", end=" ")
+    print(f"Converting moved a probability by at most {gap:.2g}.")
+    return {name: figures(run, data) for name, run in runs.items()}
+
+
+def figures(run, data):
+    test = evaluate(run, data, min_probability=0.9)
+    return {
+        "Error": test["error_percent"],
+        "Lost on one path": test["one_path_error_percent"] - test["error_percent"],
+        "Dendrogram purity": routing_purity(run, data, CIFAR_100_GROUPS),
+        "Calibration error": test["calibration_error_percent"],
+        "Mistakes with a doubtful gate": test["doubtful_mistakes_percent"],
+        "Mistakes with a sure path": test["sure_mistakes_percent"],
+        "Right at 0.9": test["group_right_percent"],
+        "One class": test["group_single_class_percent"],
+        "Mean classes": test["group_mean_classes"],
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--out", type=Path, required=True, help="A new folder.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    asked = parser.parse_args()
+    by_seed = {seed: measure(asked.data, asked.out, seed) for seed in asked.seeds}
+    for head in by_seed[asked.seeds[0]]:
+        rows = [{"Seed": seed, **heads[head]} for seed, heads in by_seed.items()]
+        print(f"\n{head}")
+        print_table([*rows, means(rows)])

@@ -1,0 +1,64 @@
+"""Taking a classifier apart into its last layer and all that comes before."""
+
+from typing import Any
+
+import keras
+
+from keras_softtree.errors import InputError
+from keras_softtree.layers import Readable
+from keras_softtree.layers.tensors import Tensor
+
+# By name, since the classes of `keras.ops` are not public.
+_SQUASHING = ("Activation", "Softmax", "LogSoftmax", "Sigmoid")
+
+
+def split_head(model: keras.Model) -> tuple[keras.Model, Any]:
+    """The model up to its last layer, with the same weights, and that layer.
+
+    The layer may lie inside a nested model. An activation after it is left out.
+    """
+    model = model.model if isinstance(model, Readable) else model
+    if not isinstance(model, keras.Model) or not model.built:
+        raise InputError("This needs a trained Keras model.")
+    if not _is_graph(model):
+        raise InputError(
+            "This needs a functional or Sequential model. For a subclass, give "
+            "keras.Model(inputs, model.call(inputs))."
+        )
+    if len(model.outputs) > 1:
+        raise InputError(f"This needs a model with one output, not {len(model.outputs)}.")
+    cut = _tail(model)
+
+    def skip_or_call(layer: keras.Layer, *arguments: Tensor, **options: Any) -> Tensor:
+        if layer not in cut:
+            return layer(*arguments, **options)
+        if isinstance(layer, keras.Sequential):
+            outputs = arguments[0]
+            for inner in layer.layers:
+                outputs = skip_or_call(inner, outputs)
+            return outputs
+        if isinstance(layer, keras.Model):
+            body = keras.models.clone_model(layer, None, lambda same: same, skip_or_call)
+            return arguments[0] if body.outputs[0] is body.inputs[0] else body(*arguments)
+        return arguments[0] if arguments else options["inputs"]
+
+    if isinstance(model, keras.Sequential):
+        inputs = keras.Input(batch_shape=model.inputs[0].shape, dtype=model.inputs[0].dtype)
+        return keras.Model(inputs, skip_or_call(model, inputs)), cut[-1]
+    return keras.models.clone_model(model, None, lambda same: same, skip_or_call), cut[-1]
+
+
+def _is_graph(layer: keras.Layer) -> bool:
+    return isinstance(layer, keras.Sequential | keras.Function)
+
+
+def _tail(layer: keras.Layer) -> list[Any]:
+    """The model, the activations at its end, and so on inwards to its last other layer."""
+    if not _is_graph(layer):
+        return [layer]
+    tail = [layer]
+    for inner in reversed(layer.operations if isinstance(layer, keras.Function) else layer.layers):
+        if type(inner).__name__ not in _SQUASHING:
+            return tail + _tail(inner)
+        tail.append(inner)
+    return tail

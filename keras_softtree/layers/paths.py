@@ -1,0 +1,28 @@
+"""The path that explains a tree's answer."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_softtree.layers.class_tree import ClassTree
+from keras_softtree.layers.routing import step_probabilities
+from keras_softtree.layers.tensors import Tensor
+from keras_softtree.layers.tree_layer import TreeCall
+
+
+def answer_path(call: TreeCall, likelier_leaf: Tensor) -> dict[str, Tensor]:
+    """In a class tree, the path to the predicted class. In others, the likelier branches.
+
+    Returns its `answer_leaf` and, unless the tree is a classic one, the `steps`' probabilities.
+    """
+    tree: Any = call.tree
+    leaf = likelier_leaf
+    if "gate_logits" not in tree.view_specs():
+        return {"answer_leaf": leaf}
+    if isinstance(tree, ClassTree):
+        leaf = ops.take(tree.groups.leaf_of, ops.argmax(call.outputs, axis=1))
+    logits = tree.gate_logits(call.inputs)
+    steps = step_probabilities(
+        lambda on_path: ops.take_along_axis(logits, on_path, 1), tree.shape, leaf
+    )
+    return {"answer_leaf": leaf, "steps": steps}
