@@ -39,9 +39,9 @@ def training(classes):
 def one_path(classes, folder):
     dense, _, tree = models(classes)
     set_routing(tree, "hard")
-    row = np.random.default_rng(0).normal(size=(1, FEATURES)).astype("float32")
+    rows = np.random.default_rng(0).normal(size=(256, FEATURES)).astype("float32")
     sides = {"dense": dense, "tree": tree}
-    ms = in_turn({side: in_tflite(model, row, folder) for side, model in sides.items()}, rounds=61)
+    ms = in_turn({side: in_tflite(model, rows, folder) for side, model in sides.items()}, rounds=61)
     return {
         "Classes": classes,
         "Depth": tree.layers[-1].depth,

@@ -1,6 +1,7 @@
 """How many times faster one path is than the mixture, with 100 inputs and ten classes."""
 
 import argparse
+import itertools
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -15,13 +16,18 @@ from keras_softtree import SoftTree, set_routing
 from keras_softtree.export import export
 
 
-def in_tflite(model, row, folder, **options):
-    """A function that runs the model's export on one row."""
-    path = export(model, folder / "model.tflite", "tflite", overwrite=True, **options).path
+def in_tflite(model, rows, folder):
+    """A function that runs the model's export on the next row, so that the paths differ."""
+    path = export(model, folder / "model.tflite", "tflite", overwrite=True).path
     interpreter = Interpreter(model_content=path.read_bytes())
     interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], row)
-    return interpreter.invoke
+    index, singles = interpreter.get_input_details()[0]["index"], itertools.cycle(rows[:, None])
+
+    def run():
+        interpreter.set_tensor(index, next(singles))
+        interpreter.invoke()
+
+    return run
 
 
 def measure(depth, linear, folder):
@@ -33,7 +39,7 @@ def measure(depth, linear, folder):
         for xla in (False, True):
             traced = tf.function(lambda x: model(x), jit_compile=xla).get_concrete_function(batch)
             functions[routing, xla] = partial(traced, batch)
-        functions[routing, "lite"] = in_tflite(model, rows[:1], folder)
+        functions[routing, "lite"] = in_tflite(model, rows, folder)
     ms = in_turn(functions, rounds=61)
     soft, hard = (min(ms[routing, False], ms[routing, True]) for routing in ("soft", "hard"))
     return {

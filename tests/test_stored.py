@@ -190,7 +190,7 @@ def test_keras_files_of_format_two_keep_tree_methods_and_readable():
     for found, wanted in zip(outputs, expected["methods"], strict=True):
         assert_allclose(found, wanted, atol=1e-6)
     wrapper = keras.saving.load_model(folder / "readable.keras")
-    assert (int(wrapper.optimizer.iterations), wrapper.term_weights) == (3, (2, 2, 0))
+    assert (int(wrapper.optimizer.iterations), wrapper.term_weights) == (3, (2, 2, 0, 0))
     fresh = Readable(keras.models.clone_model(wrapper.model))
     fresh.load_weights(folder / "readable.weights.h5")
     for model in (wrapper, fresh):

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_softtree.layers import ClassTree
 from keras_softtree.models.loaded import LoadedModel
 
 
@@ -18,8 +19,6 @@ class Endpoint:
         result, calls = self.loaded.forward(inputs)
         if self.loaded.class_names is not None:
             outputs = {"probabilities": self.loaded.link(result)}
-            if not self._scores_only:  # A float argmax is not a TFLite builtin.
-                outputs["class_index"] = tf.math.top_k(outputs["probabilities"]).indices[..., 0]
         elif isinstance(result, dict):
             outputs = dict(result)
         elif isinstance(result, list | tuple):
@@ -31,4 +30,10 @@ class Endpoint:
             outputs = {"value": result}
         if calls and "leaf_index" in calls[-1].tree.view_specs() and not self._scores_only:
             outputs["leaf"] = calls[-1].tree.leaf_index(calls[-1].inputs)
+        if self.loaded.class_names is not None and not self._scores_only:
+            last = calls[-1] if calls and calls[-1].outputs is result else None
+            if last and last.hard and isinstance(last.tree, ClassTree):  # No need to search.
+                outputs["class_index"] = tf.gather(last.tree.groups.classes, outputs["leaf"])
+            else:  # A float argmax is not a TFLite builtin.
+                outputs["class_index"] = tf.math.top_k(outputs["probabilities"]).indices[..., 0]
         return outputs

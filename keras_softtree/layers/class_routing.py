@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.trees import TreeShape
 
@@ -22,13 +23,13 @@ def gate_sides(
     for level in reversed(shape.levels):
         children = shape.children[level.start : level.stop]
         ends = children[children >= shape.num_gates] - shape.num_gates
-        nodes = ops.take(leaves, ends, axis=0) if len(ends) else below
+        nodes = gather(leaves, ends) if len(ends) else below
         if below is not None and len(ends):
             nodes = ops.concatenate([below, nodes], axis=0)
         # `nodes` has this level's children by position: first the gates, and then the leaves.
         rows = np.searchsorted(np.sort(children, axis=None), children).astype(np.int32)
-        lefts.append(ops.take(nodes, rows[:, 0], axis=0))
-        rights.append(ops.take(nodes, rows[:, 1], axis=0))
+        lefts.append(gather(nodes, rows[:, 0]))
+        rights.append(gather(nodes, rows[:, 1]))
         below = combine(lefts[-1], rights[-1])
     return _joined(lefts[::-1]), _joined(rights[::-1])
 
@@ -51,8 +52,8 @@ def log_reach(logits: Tensor, shape: TreeShape, leaves: np.ndarray) -> Tensor:
     def turned(lefts: Tensor, logits: Tensor, nodes: np.ndarray, first_gate: int) -> Tensor:
         # log sigmoid(-z) is log sigmoid(z) - z.
         gates, right = parent[nodes] - first_gate, side[nodes, None].astype(np.float32)
-        own = ops.take(logits, gates, axis=0) * ops.convert_to_tensor(right, logits.dtype)
-        return ops.take(lefts, gates, axis=0) - own
+        own = gather(logits, gates) * ops.convert_to_tensor(right, logits.dtype)
+        return gather(lefts, gates) - own
 
     @ops.custom_gradient
     def forward(logits: Tensor) -> tuple[Tensor, Any]:
@@ -65,7 +66,7 @@ def log_reach(logits: Tensor, shape: TreeShape, leaves: np.ndarray) -> Tensor:
 
         def backward(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
             upstream = arguments[0] if upstream is None else upstream
-            by_leaf = ops.take(upstream, np.argsort(leaves).astype(np.int32), axis=0)
+            by_leaf = gather(upstream, np.argsort(leaves).astype(np.int32))
             left, right = gate_sides(by_leaf, shape, ops.add)
             return left - (left + right) * ops.sigmoid(logits)
 
@@ -76,14 +77,18 @@ def log_reach(logits: Tensor, shape: TreeShape, leaves: np.ndarray) -> Tensor:
 
 def descend(goes_right: Tensor, shape: TreeShape) -> Tensor:
     """`(batch,)` leaves, from the `(gates, batch)` decisions of all gates."""
-    decisions = ops.reshape(ops.cast(goes_right, "int32"), (-1,))
-    count = ops.shape(goes_right)[1]
-    row = ops.arange(count, dtype="int32")
-    position = ops.zeros_like(row)
+    turns = ops.cast(goes_right, "int32")
+    position = ops.zeros_like(turns[0])
     for _ in range(shape.depth):  # A row that is at its leaf reads any gate, and stays there.
-        turn = ops.take(decisions, ops.minimum(position, shape.num_gates - 1) * count + row)
-        position = ops.take(shape.children.ravel(), 2 * position + turn)
+        turn = own_values(turns, ops.minimum(position, shape.num_gates - 1))
+        position = gather(shape.children.ravel(), 2 * position + turn)
     return position - shape.num_gates
+
+
+def own_values(values: Tensor, nodes: Tensor) -> Tensor:
+    """`values[nodes[i], i]`. `take_along_axis` would not convert to TFLite."""
+    count = ops.shape(values)[1]
+    return gather(ops.reshape(values, (-1,)), nodes * count + ops.arange(count, dtype="int32"))
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

@@ -10,6 +10,7 @@ from keras import ops
 from keras_softtree.defaults import GATE_KINDS
 from keras_softtree.errors import InputError, check_choice
 from keras_softtree.layers import class_routing, routing
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count, full_precision, keep_nan
 from keras_softtree.layers.tree_layer import Mixture, TreeLayer
 from keras_softtree.trees.hierarchy import Hierarchy
@@ -105,8 +106,8 @@ class ClassTree(TreeLayer):
             return self._reach(rows)
         if name == "gate_logits":
             return self._gate_logits(rows)
-        leaf = self._walk(rows)
-        return leaf if name == "leaf_index" else ops.take(self.shape.paths, leaf, axis=0)
+        leaf, _ = self._walk(rows)
+        return leaf if name == "leaf_index" else gather(self.shape.paths, leaf)
 
     def view_specs(self) -> dict[str, tuple[Shape, str]]:
         return routing.view_specs(self.shape, None, self.variable_dtype)
@@ -134,7 +135,7 @@ class ClassTree(TreeLayer):
     def _gate_logits(self, rows: Tensor) -> Tensor:
         if self.gates == "linear":
             return self._logits(rows)
-        by_leaf = ops.take(ops.transpose(self._logits(rows)), self.groups.classes, axis=0)
+        by_leaf = gather(ops.transpose(self._logits(rows)), self.groups.classes)
         left, right = class_routing.gate_sides(by_leaf, self.shape, class_routing.log_add)
         return ops.transpose(left - right)
 
@@ -144,25 +145,25 @@ class ClassTree(TreeLayer):
             return ops.take(ops.softmax(logits), self.groups.classes, axis=1)
         return routing.path_probabilities(ops.sigmoid(logits), ops.sigmoid(-logits), self.shape)
 
-    def _walk(self, rows: Tensor) -> Tensor:
+    def _walk(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The leaf that the likelier branches lead to, and its probability."""
         if self.gates == "linear":
-            return routing.walk(rows, *self._kernel_and_bias(), self.shape, exact=False)
-        left, right = class_routing.gate_sides(
-            ops.transpose(self._reach(rows)), self.shape, ops.add
-        )
-        return class_routing.descend(right > left, self.shape)
+            return routing.walk_with_probability(rows, *self._kernel_and_bias(), self.shape)
+        reach = ops.transpose(self._reach(rows))
+        left, right = class_routing.gate_sides(reach, self.shape, ops.add)
+        leaf = class_routing.descend(right > left, self.shape)
+        return leaf, class_routing.own_values(reach, leaf)
 
     def _one_path(self, rows: Tensor) -> Tensor:
-        leaf, count = self._walk(rows), self.num_classes
-        chosen = ops.one_hot(ops.take(self.groups.classes, leaf), count, dtype=self.output_dtype)
-        if self.gates == "pooled":
-            own = ops.sum(chosen * ops.softmax(self._logits(rows)), axis=1, keepdims=True)
-        else:
-            own = routing.leaf_probability(rows, *self._kernel_and_bias(), self.shape, leaf)
+        (leaf, chance), count = self._walk(rows), self.num_classes
         # A long, doubtful path may be less likely than 1 / classes. Its class must still lead.
-        own = keep_nan(ops.maximum(own, 1.001 / count), rows)
-        others = (1 - own) / (count - 1)
-        return others + chosen * (own - others)
+        own = keep_nan(ops.maximum(ops.expand_dims(chance, 1), 1.001 / count), rows)
+        others, batch = (1 - own) / (count - 1), ops.shape(rows)[0]
+        # TFLite takes longer over `one_hot` than over the whole walk. The ones are whole numbers,
+        # since it would misread the zeros between quantized values.
+        cells = ops.stack([ops.arange(batch, dtype="int32"), gather(self.groups.classes, leaf)], 1)
+        chosen = ops.scatter(cells, ops.ones_like(leaf), (batch, count))
+        return others + ops.cast(chosen, own.dtype) * (own - others)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.num_classes)

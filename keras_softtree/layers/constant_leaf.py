@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.initializers import LEAF_STREAM, own_stream
 from keras_softtree.layers.leaf import Leaf
 from keras_softtree.layers.tensors import Shape, Tensor, as_dense, feature_count
@@ -56,4 +57,4 @@ class ConstantLeaf(Leaf):
 
     def pick(self, rows: Tensor, leaf: Tensor) -> Tensor:
         """`(batch, units)`: the output of leaf `leaf[i]` for row i."""
-        return ops.take(self.kernel, leaf, axis=0)
+        return gather(self.kernel, leaf)

@@ -3,8 +3,10 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.initializers import LEAF_STREAM, own_stream, per_leaf, scaled
 from keras_softtree.layers.leaf import Leaf
 from keras_softtree.layers.tensors import (
@@ -87,10 +89,12 @@ class LinearLeaf(Leaf):
     def pick(self, rows: Tensor, leaf: Tensor) -> Tensor:
         """`(batch, units)`: the output of leaf `leaf[i]` for row i."""
         if self.num_leaves <= DENSE_LEAVES:
-            chosen = ops.one_hot(leaf, self.num_leaves, dtype=self.compute_dtype)
-            return ops.sum(self(rows) * ops.expand_dims(chosen, 2), axis=1)
-        outputs = ops.sum(ops.take(self.kernel, leaf, axis=0) * ops.expand_dims(rows, 1), axis=-1)
-        return outputs + ops.take(self.bias, leaf, axis=0) if self.use_bias else outputs
+            # Not `one_hot`, whose zeros TFLite quantizes to a half.
+            numbers = np.arange(self.num_leaves, dtype=np.int32)[:, None]
+            chosen = ops.equal(ops.reshape(leaf, (-1, 1, 1)), numbers)
+            return ops.sum(self(rows) * ops.cast(chosen, self.compute_dtype), axis=1)
+        outputs = ops.sum(gather(self.kernel, leaf) * ops.expand_dims(rows, 1), axis=-1)
+        return outputs + gather(self.bias, leaf) if self.use_bias else outputs
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "use_bias": self.use_bias}

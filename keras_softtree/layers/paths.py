@@ -2,10 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from keras_softtree.layers.class_tree import ClassTree
-from keras_softtree.layers.routing import step_probabilities
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.layers.tree_layer import TreeCall
 
@@ -21,8 +21,8 @@ def answer_path(call: TreeCall, likelier_leaf: Tensor) -> dict[str, Tensor]:
         return {"answer_leaf": leaf}
     if isinstance(tree, ClassTree):
         leaf = ops.take(tree.groups.leaf_of, ops.argmax(call.outputs, axis=1))
-    logits = tree.gate_logits(call.inputs)
-    steps = step_probabilities(
-        lambda on_path: ops.take_along_axis(logits, on_path, 1), tree.shape, leaf
-    )
+    sides, gates = np.divmod(tree.shape.turns.T, tree.shape.num_gates)
+    logits = ops.take_along_axis(tree.gate_logits(call.inputs), ops.take(gates, leaf, axis=0), 1)
+    signs = ops.take(np.array([1, -1, 0], np.float32)[sides], leaf, axis=0)
+    steps = ops.sigmoid(ops.cast(logits, "float32") * signs) * (2 - ops.abs(signs))
     return {"answer_leaf": leaf, "steps": steps}

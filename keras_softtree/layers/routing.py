@@ -5,12 +5,12 @@ only products that have it there. `reach` has one row for each node and the batc
 every level is a contiguous block, which makes training much faster under XLA.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from keras import ops
 
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.tensors import Shape, Tensor, full_precision
 from keras_softtree.trees import TreeShape
 
@@ -101,41 +101,41 @@ def walk(rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, exact: bo
         position = position + first_deep
     else:
         positions = np.array([shape.position[node] for node in top.leaf_nodes], np.int32)
-        position = ops.take(positions, position)
+        position = gather(positions, position)
 
+    positions, _ = _walk_by_levels(rows, kernel, bias, shape, position, DENSE_LEVELS)
+    return positions[-1] - shape.num_gates
+
+
+def walk_with_probability(
+    rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape
+) -> tuple[Tensor, Tensor]:
+    """Each row's leaf and its probability, from the gates on its path alone."""
+    root = ops.zeros_like(rows[:, 0], "int32")
+    positions, logits = _walk_by_levels(rows, kernel, bias, shape, root, 0)
+    turns = ops.sigmoid(ops.abs(full_precision(ops.stack(logits, axis=1))))
+    at_leaf = ops.cast(ops.stack(positions[:-1], axis=1) >= shape.num_gates, turns.dtype)
+    chance = ops.exp(ops.sum(ops.log(turns) * (1 - at_leaf), axis=1))
+    return positions[-1] - shape.num_gates, chance
+
+
+def _walk_by_levels(
+    rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, position: Tensor, level: int
+) -> tuple[list[Tensor], list[Tensor]]:
+    """From positions on a level down to the leaves: the positions met, and their gates' logits."""
     extended, weights = _with_bias(rows, kernel, bias)  # A level then needs a single gather.
-    for _ in range(DENSE_LEVELS, shape.depth):
-        # In a pruned tree, a row that is already at its leaf reads any gate, and stays there.
+    positions, logits = [position], []
+    for _ in range(level, shape.depth):
+        # A row that is already at its leaf reads any gate, and stays there.
         gate = position if shape.is_complete else ops.minimum(position, shape.num_gates - 1)
-        logit = ops.sum(extended * ops.take(weights, gate, axis=0), axis=1)
-        branch = 2 * position + ops.cast(logit < 0, "int32")
-        position = branch + 1 if shape.is_complete else ops.take(shape.children.ravel(), branch)
-    return position - shape.num_gates
-
-
-def step_probabilities(
-    logits_of: Callable[[Tensor], Tensor], shape: TreeShape, leaf: Tensor
-) -> Tensor:
-    """`(batch, depth)`: the probability of each turn on the way to each row's leaf, then ones.
-
-    `logits_of` maps `(batch, depth)` gates to their logits.
-    """
-    sides, gates = np.divmod(shape.turns.T, shape.num_gates)
-    logits = full_precision(logits_of(ops.take(gates, leaf, axis=0)))
-    signs = ops.cast(ops.take(np.array([1, -1, 0], np.float32)[sides], leaf, axis=0), logits.dtype)
-    return ops.sigmoid(logits * signs) * (2 - ops.abs(signs))
-
-
-def leaf_probability(
-    rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, leaf: Tensor
-) -> Tensor:
-    """`(batch, 1)`: the probability of one leaf for each row, from the gates on its path alone."""
-    extended, weights = _with_bias(rows, kernel, bias)
-
-    def logits_of(gates: Tensor) -> Tensor:
-        return ops.matmul(ops.take(weights, gates, axis=0), ops.expand_dims(extended, 2))[:, :, 0]
-
-    return ops.prod(step_probabilities(logits_of, shape, leaf), axis=1, keepdims=True)
+        logits.append(ops.sum(extended * gather(weights, gate), axis=1))
+        if shape.is_complete:
+            position = 2 * position + 1 + ops.cast(logits[-1] < 0, "int32")
+        else:
+            left, right = (gather(side, position) for side in shape.children.T)
+            position = ops.where(logits[-1] < 0, right, left)
+        positions.append(position)
+    return positions, logits
 
 
 def view_specs(shape: TreeShape, forest: int | None, dtype: str) -> dict[str, tuple[Shape, str]]:

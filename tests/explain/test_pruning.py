@@ -9,7 +9,7 @@ from keras_softtree.explain import describe_tree, plot_tree, prune, pruning
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
-from keras_softtree.training import Settings
+from keras_softtree.training import Settings, train
 from keras_softtree.training.preparing import split_for_validation
 from tests.helpers import array, assert_one_message, normal, softtree
 from tests.layers.test_soft_tree import built, shapes
@@ -64,7 +64,15 @@ def test_a_run_is_checked_on_the_rows_that_it_was_not_trained_on(digits_run):
     assert checking.rows.tolist() == seen.validation.rows.tolist()
 
 
-def test_a_pruned_run_is_an_ordinary_smaller_run(digits_run, tmp_path):
+def test_a_tree_with_a_leaf_for_each_class_keeps_them_and_its_questions(digits_run):
+    pruned = prune(digits_run, "digits")
+    assert pruned.after == pruned.before
+    assert pruned.model.layers[-1].groups == digits_run.schema.hierarchy
+
+
+def test_a_pruned_run_is_an_ordinary_smaller_run(tmp_path):
+    settings = Settings(depth=5, z_dim=24, epochs=8, keep_probability=0.9)
+    digits_run = train(None, tmp_path / "whole", settings)
     command = ["prune", digits_run.path, "digits", "--out", tmp_path / "run"]
     assert softtree(*command).stdout.startswith("Before: 32 leaves, depth 5")
     pruned = Run(tmp_path / "run")

@@ -103,7 +103,8 @@ def test_the_scores_can_be_the_only_output(digits_run, lite, tmp_path):
     assert_one_message(softtree(*command, "--format", "savedmodel"), "--scores-only does not")
     softtree(*command, "--format", "tflite")
     assert [o["shape"].tolist() for o in Interpreter(str(out)).get_output_details()] == [[1, 10]]
-    assert list(predict(out, "digits")) == list(predict(lite, "digits"))
+    images = load_dataset().test.inputs()
+    assert_allclose(open_model(out)(images).outputs, open_model(lite)(images).outputs, atol=1e-6)
 
 
 def test_nan_pixels_get_no_answer(digits_run, served, lite):
@@ -149,7 +150,7 @@ def test_quantized_files_are_smaller_and_as_good(
     assert report.before == evaluate(digits_run, "digits", routing=routing)
     assert report.after == evaluate(out, "digits")
     assert report.after["error_percent"] <= report.before["error_percent"] + 1
-    assert report.largest_difference > 0
+    assert 0 < report.largest_difference < 0.15
 
 
 @pytest.mark.parametrize(("module", "format"), [(savedmodel, "savedmodel"), (tflite, "tflite")])

@@ -24,7 +24,7 @@ def test_a_run_holds_what_the_docs_say(digits_run):
     names = {path.name for path in digits_run.path.iterdir()} - {".lock"}
     assert names == {"model.keras", "run.json", "metrics.json", "history.csv", "curves.png"}
     record = json.loads((digits_run.path / "run.json").read_text())
-    assert (record["format_version"], record["versions"]["keras"]) == (2, keras.__version__)
+    assert (record["format_version"], record["versions"]["keras"]) == (3, keras.__version__)
     assert record["schema"]["class_names"] == list("0123456789")
     assert {name for name, value in record["settings"].items() if value is None} == {
         "image_size",
