@@ -36,14 +36,19 @@ def training(classes):
     return row
 
 
-def one_path(classes, folder):
+def one_path(classes, balanced, folder):
     dense, _, tree = models(classes)
+    if balanced:
+        tree = keras.Sequential([keras.Input((FEATURES,)), ClassTree([*range(classes)], "linear")])
     set_routing(tree, "hard")
     rows = np.random.default_rng(0).normal(size=(256, FEATURES)).astype("float32")
     sides = {"dense": dense, "tree": tree}
-    ms = in_turn({side: in_tflite(model, rows, folder) for side, model in sides.items()}, rounds=61)
+    ms = in_turn(
+        {side: in_tflite(model, rows, folder) for side, model in sides.items()}, calls=1000
+    )
     return {
         "Classes": classes,
+        "Hierarchy": "balanced" if balanced else "induced",
         "Depth": tree.layers[-1].depth,
         "Dense in TFLite, µs": 1000 * ms["dense"],
         "One path, times as fast": ms["dense"] / ms["tree"],
@@ -67,4 +72,5 @@ if __name__ == "__main__":
     print_table([memory(classes) for classes in (10_000, 20_000, 40_000)])
     print_table([training(classes) for classes in (100, 1000)])
     with tempfile.TemporaryDirectory() as scratch:
-        print_table([one_path(classes, Path(scratch)) for classes in (100, 1000, 10_000)])
+        cases = [(100, False), (1000, False), (10_000, False), (10_000, True)]
+        print_table([one_path(*case, Path(scratch)) for case in cases])

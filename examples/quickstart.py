@@ -7,8 +7,8 @@ import keras
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from keras_softtree import Readable, SoftTree
-from keras_softtree.explain import describe_tree, explain_input, export_text, plot_tree, prune
+from keras_softtree import Readable, SoftTree, induce_hierarchy
+from keras_softtree.explain import describe_tree, explain_input, export_text, plot_tree
 from keras_softtree.export import export
 
 
@@ -18,22 +18,23 @@ def main(out, epochs=30):
 
     model = keras.Sequential([keras.Input((64,)), keras.layers.Rescaling(1 / 16)])
     model.add(keras.layers.Dense(64, "relu"))
-    model.add(SoftTree(depth=5, linear_leaves=True))
+    model.add(SoftTree(linear_leaves=True))
 
-    readable = Readable(model)
+    # A short first training shows which classes are alike. The tree then takes that shape.
+    model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
+    model.fit(x, y, epochs=2, verbose=0)
+    readable = Readable(model, hierarchy=induce_hierarchy(model, x, y))
     readable.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
     readable.fit(x, y, epochs=epochs, verbose=0)
 
-    data = {"x_train": x, "y_train": y, "x_test": x_test, "y_test": y_test}
-    small = prune(model, data).model
-    tree = describe_tree(small, data)
+    tree = describe_tree(model, {"x": x_test, "y": y_test})
     print(export_text(tree))
-    print(explain_input(small, x_test[0]))
+    print(explain_input(model, x_test[0]))
 
     out.mkdir(parents=True, exist_ok=True)
     plot_tree(tree).savefig(out / "tree.png")
-    small.save(out / "tree.keras")
-    export(small, out / "tree.tflite", "tflite", routing="hard", overwrite=True)
+    model.save(out / "tree.keras")
+    export(model, out / "tree.tflite", "tflite", routing="hard", overwrite=True)
     return tree.figures["error_percent"]
 
 

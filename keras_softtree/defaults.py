@@ -18,7 +18,7 @@ class TermWeights(NamedTuple):
 
 
 FOREST_TERMS = TermWeights(tree_loss=9.0)
-HIERARCHY_TERMS = TermWeights(path_loss=1.0, hierarchy_loss=1.0)
+HIERARCHY_TERMS = TermWeights(path_loss=3.0, hierarchy_loss=0.3)
 
 
 def tree_terms(classes: int | None, linear_leaves: bool, leaves: int) -> TermWeights:

@@ -30,7 +30,9 @@ def test_the_api_reference_names_what_there_is():
     assert all(f"`{name}" in sections[0] for name in keras_softtree.__all__)
 
 
-@pytest.mark.parametrize("name", ["layers", "keras", "reading", "command-line", "tables"])
+@pytest.mark.parametrize(
+    "name", ["layers", "keras", "reading", "hierarchies", "command-line", "tables"]
+)
 def test_snippets_run(name, digits_run, tmp_path, monkeypatch):
     shutil.copytree(digits_run.path, tmp_path / "runs" / "demo")
     (tmp_path / "saved_models").symlink_to(ROOT / "saved_models")

@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_softtree.errors import InputError
 from keras_softtree.heads.head import GRADIENT_OPTIONS, Head
-from keras_softtree.recipes.rules import always
+from keras_softtree.recipes.rules import always, raw, when
 from keras_softtree.trainers.trainer import Job, Trainer
 
 MOST_SOFT_TREE_CLASSES = 32
@@ -33,7 +33,11 @@ def _trainer(job: Job) -> Trainer:
 
 HEAD = Head(
     options=(*GRADIENT_OPTIONS, "gates", "hierarchy"),
-    defaults=(always(gates="pooled", hierarchy="induced"),),
+    defaults=(
+        always(gates="pooled", hierarchy="induced"),
+        # On many raw inputs it overfits, and its probabilities are then far too sure.
+        when(lambda c: raw(c) and c.schema.input_size >= 256, weight_decay=0.3, dropout=0.25),
+    ),
     search_axes=("z_dim", "learning_rate"),
     trainer=_trainer,
     suits=_suits,

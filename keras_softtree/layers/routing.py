@@ -93,18 +93,11 @@ def walk(rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, exact: bo
     """Return the leaf that each row reaches, counted from 0 at the left. Ties go left."""
     if shape.depth <= DENSE_LEVELS:
         return _walk_densely(rows, kernel, bias, shape, exact)
-    first_deep = shape.levels[DENSE_LEVELS].start
-    top_gates = set(shape.gate_nodes[:first_deep])
+    top_gates = set(shape.gate_nodes[: shape.levels[DENSE_LEVELS].start])
     top = TreeShape({2 * gate + side for gate in top_gates for side in (1, 2)} - top_gates)
-    position = _walk_densely(rows, kernel, bias, top, exact)
-    if shape.is_complete:
-        position = position + first_deep
-    else:
-        positions = np.array([shape.position[node] for node in top.leaf_nodes], np.int32)
-        position = gather(positions, position)
-
-    positions, _ = _walk_by_levels(rows, kernel, bias, shape, position, DENSE_LEVELS)
-    return positions[-1] - shape.num_gates
+    ends = np.array([shape.position[node] for node in top.leaf_nodes], np.int32)
+    end = _walk_densely(rows, kernel, bias, top, exact)
+    return _walk_by_levels(rows, kernel, bias, shape, ends, end, DENSE_LEVELS)[0]
 
 
 def walk_with_probability(
@@ -112,30 +105,39 @@ def walk_with_probability(
 ) -> tuple[Tensor, Tensor]:
     """Each row's leaf and its probability, from the gates on its path alone."""
     root = ops.zeros_like(rows[:, 0], "int32")
-    positions, logits = _walk_by_levels(rows, kernel, bias, shape, root, 0)
+    leaf, logits = _walk_by_levels(rows, kernel, bias, shape, np.zeros(1, np.int32), root, 0)
     turns = ops.sigmoid(ops.abs(full_precision(ops.stack(logits, axis=1))))
-    at_leaf = ops.cast(ops.stack(positions[:-1], axis=1) >= shape.num_gates, turns.dtype)
-    chance = ops.exp(ops.sum(ops.log(turns) * (1 - at_leaf), axis=1))
-    return positions[-1] - shape.num_gates, chance
+    idle_levels = (shape.turns == 2 * shape.num_gates).sum(axis=0)  # Each has given a half.
+    excess = ops.cast(gather((np.log(2) * idle_levels).astype(np.float32), leaf), turns.dtype)
+    return leaf, ops.exp(ops.sum(ops.log(turns), axis=1) + excess)
 
 
 def _walk_by_levels(
-    rows: Tensor, kernel: Tensor, bias: Tensor, shape: TreeShape, position: Tensor, level: int
-) -> tuple[list[Tensor], list[Tensor]]:
-    """From positions on a level down to the leaves: the positions met, and their gates' logits."""
+    rows: Tensor,
+    kernel: Tensor,
+    bias: Tensor,
+    shape: TreeShape,
+    starts: np.ndarray,
+    start: Tensor,
+    level: int,
+) -> tuple[Tensor, list[Tensor]]:
+    """From the positions `starts[start]` on a level: each row's leaf, and the logits on the way.
+
+    At batch 1, the number of ops decides the time. So a row that has reached its leaf stays at an
+    idle gate with no weights, and the leaf is looked up once, from the branches that were taken.
+    """
     extended, weights = _with_bias(rows, kernel, bias)  # A level then needs a single gather.
-    positions, logits = [position], []
+    idle = shape.num_gates
+    weights = ops.pad(weights, ((0, 1), (0, 0)))
+    left, right = shape.children[: idle + 1].T  # The first leaf's position is the idle gate's.
+    ends = np.concatenate([left, right, starts])
+    gate_at, leaf_at = np.minimum(ends, idle), np.maximum(ends - idle, 0)
+    branches, logits = [start + 2 * len(left)], []
     for _ in range(level, shape.depth):
-        # A row that is already at its leaf reads any gate, and stays there.
-        gate = position if shape.is_complete else ops.minimum(position, shape.num_gates - 1)
+        gate = gather(gate_at, branches[-1])
         logits.append(ops.sum(extended * gather(weights, gate), axis=1))
-        if shape.is_complete:
-            position = 2 * position + 1 + ops.cast(logits[-1] < 0, "int32")
-        else:
-            left, right = (gather(side, position) for side in shape.children.T)
-            position = ops.where(logits[-1] < 0, right, left)
-        positions.append(position)
-    return positions, logits
+        branches.append(ops.where(logits[-1] < 0, gate + len(left), gate))
+    return ops.sum(gather(leaf_at, ops.stack(branches, axis=1)), axis=1), logits
 
 
 def view_specs(shape: TreeShape, forest: int | None, dtype: str) -> dict[str, tuple[Shape, str]]:

@@ -38,8 +38,8 @@ class Readable(keras.Model):
             tree has that shape already, its own weights start afresh.
         class_names: The classes in order, if `hierarchy` has names in place of numbers.
         hierarchy_loss: For a tree with a hierarchy, the weight of the gates' cross-entropy on the
-            way to each row's own class, 1 by default. Such a tree has a path loss of 1 by default,
-            and no information gain.
+            way to each row's own class, 0.3 by default. Such a tree has a path loss of 3 by
+            default, and no information gain.
         information_gain: Weight of `H(class | node)` or, for regression, of the variance within
             nodes. It makes nodes pure. By default 2, or 0.5 for constant leaves, or 0.05 for
             regression.
