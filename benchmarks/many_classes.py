@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from measuring import means, print_table
 from purity import CIFAR_100_GROUPS, routing_purity
+from questions import trust
 
 from keras_softtree.converting import convert
 from keras_softtree.data import load_split
@@ -38,12 +39,7 @@ def figures(run, data):
         "Error": test["error_percent"],
         "Lost on one path": test["one_path_error_percent"] - test["error_percent"],
         "Dendrogram purity": routing_purity(run, data, CIFAR_100_GROUPS),
-        "Calibration error": test["calibration_error_percent"],
-        "Mistakes with a doubtful gate": test["doubtful_mistakes_percent"],
-        "Mistakes with a sure path": test["sure_mistakes_percent"],
-        "Right at 0.9": test["group_right_percent"],
-        "One class": test["group_single_class_percent"],
-        "Mean classes": test["group_mean_classes"],
+        **trust(test),
     }
 
 

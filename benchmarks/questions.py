@@ -45,18 +45,25 @@ def covering(run, data):
     }
 
 
+def trust(test):
+    """From the figures of `evaluate` with a `min_probability`."""
+    return {
+        "Calibration error": test["calibration_error_percent"],
+        "Of the path": test["path_calibration_error_percent"],
+        "Mistakes with a doubtful gate": test["doubtful_mistakes_percent"],
+        "Mistakes with a sure path": test["sure_mistakes_percent"],
+        "Group right": test["group_right_percent"],
+        "One class": test["group_single_class_percent"],
+        "Mean classes": test["group_mean_classes"],
+    }
+
+
 def measure(run, data, is_fashion):
     test = evaluate(run, data, min_probability=0.99)
     return {
         "Seed": run.settings["seed"],
         **({"Dendrogram purity": routing_purity(run, data, FASHION_GROUPS)} if is_fashion else {}),
-        "Calibration error": test["calibration_error_percent"],
-        "Of the path": test["path_calibration_error_percent"],
-        "Mistakes with a doubtful gate": test["doubtful_mistakes_percent"],
-        "Mistakes with a sure path": test["sure_mistakes_percent"],
-        "Right at 0.99": test["group_right_percent"],
-        "One class": test["group_single_class_percent"],
-        "Mean classes": test["group_mean_classes"],
+        **trust(test),
         **covering(run, data),
     }
 

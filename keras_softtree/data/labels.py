@@ -1,13 +1,11 @@
 """From labels as a source has them to a model's class numbers or regression targets."""
 
-import unicodedata
-from collections import Counter
-
 import numpy as np
 
 from keras_softtree.data.schema import Schema
 from keras_softtree.data.source import Labels
 from keras_softtree.errors import InputError, listing
+from keras_softtree.names import numbers_by_name
 
 
 def find_classes(labels: Labels, where: str) -> tuple[str, ...]:
@@ -53,7 +51,7 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     if indexed and tuple(labels.names or ()) == classes:
         return values.astype(np.int32)
     names = [labels.names[v] if labels.names and indexed else str(v) for v in present.tolist()]
-    numbers = _numbers_by_name(names, classes)
+    numbers = numbers_by_name(names, classes)
     if labels.numbered and values.dtype.kind == "i":
         numbers = _numbers_by_position(labels, present.tolist(), numbers, schema, where)
     if unknown := [name for name, number in zip(names, numbers, strict=True) if number is None]:
@@ -102,18 +100,6 @@ def _numbers_by_position(
             "`class_names` that has the name of label 0 first."
         )
     return by_name
-
-
-def _numbers_by_name(names: list[str], classes: tuple[str, ...]) -> list[int | None]:
-    """Match exactly or, where only one class fits, in any letter case or form of accent."""
-    exact = {name: number for number, name in enumerate(classes)}
-    counts = Counter(_folded(name) for name in classes)
-    loose = {_folded(name): n for name, n in exact.items() if counts[_folded(name)] == 1}
-    return [exact.get(name, loose.get(_folded(name))) for name in names]
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_indexed(labels: Labels, values: np.ndarray) -> bool:

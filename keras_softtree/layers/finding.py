@@ -47,13 +47,14 @@ def set_routing(model: keras.Model, routing: str) -> None:
     """
     for tree in soft_trees(model):
         tree.routing = routing
-    forget_compiled_functions(model)
+    forget_compiled(model, "predict_function", "test_function")
 
 
-def forget_compiled_functions(model: keras.Model) -> None:
+def forget_compiled(model: keras.Model, *functions: str) -> None:
     for layer in all_layers(model):
         if isinstance(layer, keras.Model):
-            layer.predict_function = layer.test_function = layer.train_function = None
+            for name in functions:
+                setattr(layer, name, None)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from keras_softtree.defaults import MAX_DEPTH, MEMORY_LIMIT_GB
 from keras_softtree.errors import InputError, check_integer, check_number
 from keras_softtree.layers.constant_leaf import ConstantLeaf
 from keras_softtree.layers.gate import DropConnectGate
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.label_check import LabelCheck
 from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.memory import check_memory
@@ -147,7 +148,7 @@ class GatedTrees(TreeLayer):
             return self.walk(rows)
         if name == "gate_logits":
             return full_precision(self.gates(rows, logits=True))
-        return ops.take(self.shape.paths, self.walk(rows), axis=0)
+        return gather(self.shape.paths, self.walk(rows))
 
     def view_specs(self) -> dict[str, tuple[Shape, str]]:
         return view_specs(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_softtree.errors import InputError, listing
+from keras_softtree.names import numbers_by_name
 
 MOST_LEVELS = 30
 """Node numbers double with each level, and must fit 32 bits."""
@@ -119,15 +120,10 @@ def _read_json(path: Path) -> Any:
 
 def _numbers(written: set[Any], names: Sequence[str], count: int) -> dict[Any, int]:
     """Whole numbers are class names, unless more of them fit as positions from 0."""
-
-    def loose(name: Any) -> str:
-        return " ".join(str(name).casefold().split())
-
-    spellings = Counter(map(loose, names))
-    by_name = {loose(name): k for k, name in enumerate(names) if spellings[loose(name)] == 1}
-    by_name |= {name: k for k, name in enumerate(names)}
-    found = {each: by_name.get(str(each), by_name.get(loose(each), -1)) for each in written}
-    positions = {each: each for each in written if isinstance(each, int)}
-    if sum(0 <= each < count for each in positions) > sum(found[each] >= 0 for each in positions):
-        found |= positions
-    return {each: number for each, number in found.items() if 0 <= number < count}
+    numbers = zip(written, numbers_by_name(map(str, written), names), strict=True)
+    found = {each: number for each, number in numbers if number is not None}
+    whole = {each for each in written if isinstance(each, int)}
+    positions = {each: each for each in whole if 0 <= each < count}
+    if len(positions) > len(whole & found.keys()):
+        return {each: found[each] for each in found.keys() - whole} | positions
+    return found

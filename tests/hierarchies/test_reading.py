@@ -108,6 +108,10 @@ def test_a_bad_hierarchy_is_named(nested, names, message):
         Hierarchy.read(nested, names)
 
 
+def test_an_accent_matches_in_either_form():
+    assert Hierarchy.read(["tea", "cafe\u0301"], ["caf\u00e9", "tea"]).pairs == [1, 0]
+
+
 def test_numbers_are_names_where_the_classes_have_such_names():
     names = ["1", "2", "3"]
     for nested in ([[3, 1], 2], [["3", "1"], "2"], [[2, 0], 1]):

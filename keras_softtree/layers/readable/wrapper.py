@@ -13,7 +13,7 @@ from keras import ops
 from keras_softtree.defaults import FOREST_TERMS, HIERARCHY_TERMS, TermWeights, tree_terms
 from keras_softtree.errors import InputError, check_number
 from keras_softtree.layers.class_tree import ClassTree
-from keras_softtree.layers.finding import forget_compiled_functions, record_calls, soft_trees
+from keras_softtree.layers.finding import forget_compiled, record_calls, soft_trees
 from keras_softtree.layers.readable import terms
 from keras_softtree.layers.readable.objective import Objective, objective_of
 from keras_softtree.layers.readable.targets import AsLoss, check_labels, row_targets, row_weights
@@ -347,7 +347,7 @@ def _reshape(model: keras.Model, tree: Any, hierarchy: Hierarchy) -> None:
     if not isinstance(tree, SoftTree):
         raise InputError("A `hierarchy` is for a single tree, not a forest.")
     tree.take_shape(hierarchy)
-    forget_compiled_functions(model)
+    forget_compiled(model, "predict_function", "test_function", "train_function")
 
 
 def _ends_in_tree(model: keras.Model) -> bool:

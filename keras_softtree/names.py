@@ -1,0 +1,21 @@
+"""Finding classes by their names, as people type them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def numbers_by_name(names: Iterable[str], classes: Sequence[str]) -> list[int | None]:
+    """Match exactly or, where only one class fits, in any letter case, spacing or form of accent.
+
+    >>> numbers_by_name(["ankle  BOOT", "hat"], ["Bag", "Ankle boot"])
+    [1, None]
+    """
+    exact = {name: number for number, name in enumerate(classes)}
+    counts = Counter(_folded(name) for name in classes)
+    loose = {_folded(name): n for name, n in exact.items() if counts[_folded(name)] == 1}
+    return [exact.get(name, loose.get(_folded(name))) for name in names]
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
