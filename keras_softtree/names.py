@@ -1,4 +1,4 @@
-"""Finding classes by their names, as people type them."""
+"""Names of classes: finding them as people type them, and shortening them."""
 
 import unicodedata
 from collections import Counter
@@ -15,6 +15,11 @@ def numbers_by_name(names: Iterable[str], classes: Sequence[str]) -> list[int | 
     counts = Counter(_folded(name) for name in classes)
     loose = {_folded(name): n for name, n in exact.items() if counts[_folded(name)] == 1}
     return [exact.get(name, loose.get(_folded(name))) for name in names]
+
+
+def one_line(name: str, limit: int = 36) -> str:
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= limit else f"{name[: limit - 1]}…"
 
 
 def _folded(name: str) -> str:

@@ -28,6 +28,8 @@ FASHION = ROOT / "saved_models" / "fashion_mnist"
 STORED = ROOT / "tests" / "stored"
 FORMAT2 = STORED / "format2"
 OUTPUTS2 = json.loads((FORMAT2 / "outputs.json").read_text())
+FORMAT3 = STORED / "format3"
+OUTPUTS3 = json.loads((FORMAT3 / "outputs.json").read_text())
 
 
 def drawings():
@@ -38,9 +40,16 @@ def drawings():
 
 
 @pytest.mark.parametrize("name", ["run", "serving", "model.tflite"])
-@pytest.mark.parametrize("folder", [FASHION, STORED / "fashion_mnist"], ids=["shipped", "format 1"])
-def test_the_pretrained_tree_gives_the_answers_that_it_gave(folder, name):
-    model = open_model(folder / name)
+def test_the_shipped_tree_answers_alike_in_every_form(name):
+    rows = list(predict(FASHION / name, {"x": drawings()}, min_probability=0.5))
+    assert [row["prediction"] for row in rows] == ["Trouser", "Bag"]
+    expected = Run(FASHION / "run").model(drawings())
+    assert_allclose(open_model(FASHION / name)(drawings()).outputs, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["run", "serving", "model.tflite"])
+def test_the_pretrained_tree_of_format_one_gives_the_answers_that_it_gave(name):
+    model = open_model(STORED / "fashion_mnist" / name)
     outputs = model(drawings()).outputs
     assert [model.schema.class_names[k] for k in outputs.argmax(axis=1)] == ["Trouser", "Bag"]
     expected = json.loads((STORED / "fashion_mnist_outputs.json").read_text())
@@ -94,16 +103,26 @@ def test_a_stored_search_opens_and_resumes(tmp_path):
     assert before[0]["seconds"] in [row["seconds"] for row in search.trials]
 
 
-def assert_stored_outputs(path, name):
+def assert_stored_outputs(path, name, outputs=OUTPUTS2):
     model = open_model(path)
     data = pets(seed=1) if model.schema.columns else "digits"
     rows = load_inputs(data, model.schema).inputs(slice(4))
-    assert_allclose(model(rows).outputs, OUTPUTS2[name], rtol=1e-4, atol=1e-4)
+    assert_allclose(model(rows).outputs, outputs[name], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", sorted(OUTPUTS2.keys() - {"unfinished"}))
 def test_models_of_format_two_give_the_answers_that_they_gave(name):
     assert_stored_outputs(FORMAT2 / name, name)
+
+
+@pytest.mark.parametrize("name", OUTPUTS3)
+def test_models_of_format_three_keep_their_answers_and_their_groups(name, tmp_path):
+    path = FORMAT3 / name
+    if name == "unfinished":
+        path = train("digits", shutil.copytree(path, tmp_path / "run"), resume=True).path
+    else:
+        assert sorted(open_model(path).schema.hierarchy.names.values()) == ["round", "straight"]
+    assert_stored_outputs(path, name, OUTPUTS3)
 
 
 def test_a_checkpoint_of_format_two_ends_as_it_would_have(tmp_path):

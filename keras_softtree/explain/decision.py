@@ -16,8 +16,9 @@ from keras_softtree.errors import InputError
 from keras_softtree.explain.evidence import leftward_evidence
 from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
-from keras_softtree.explain.words import cell_text, one_line, side_of, values_text
+from keras_softtree.explain.words import cell_text, side_of, values_text
 from keras_softtree.layers import ClassTree
+from keras_softtree.names import one_line
 from keras_softtree.opening import ModelSource, load_model
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring.calibration import DOUBTFUL

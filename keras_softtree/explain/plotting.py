@@ -11,6 +11,7 @@ from keras_softtree.errors import InputError, check_integer
 from keras_softtree.explain import images, text, words
 from keras_softtree.explain.decision import Decision
 from keras_softtree.explain.description import TreeDescription
+from keras_softtree.names import one_line
 from keras_softtree.trees.shape import level_of
 
 _MOST_COLUMNS = 40
@@ -66,9 +67,9 @@ def plot_decision(decision: Decision) -> Figure:
     row, count = decision.inputs, len(decision.steps) + 1
     figure = Figure(figsize=(2 * count, 3), layout="constrained")
     panels = figure.subplots(1, count)
-    titles = [f"{words.one_line(decision.prediction, 24)}\nleaf {decision.leaf}"] + [
+    titles = [f"{one_line(decision.prediction, 24)}\nleaf {decision.leaf}"] + [
         "\n".join(
-            [*_wrapped(step.question), f"{words.one_line(step.answer, 18)}: {step.probability:.2f}"]
+            [*_wrapped(step.question), f"{one_line(step.answer, 18)}: {step.probability:.2f}"]
         )
         for step in decision.steps
     ]
@@ -78,7 +79,7 @@ def plot_decision(decision: Decision) -> Figure:
         if row.ndim == 1:
             panel.bar(range(len(shown)), shown)
             if decision.columns and len(shown) <= 16:
-                names = [words.one_line(column.name, 14) for column in decision.columns]
+                names = [one_line(column.name, 14) for column in decision.columns]
                 panel.set_xticks(range(len(names)), names, rotation=90, size=7, parse_math=False)
         else:
             panel.imshow(
@@ -125,7 +126,7 @@ def _rule_lines(tree: TreeDescription, node: int) -> list[str]:
 
 
 def _wrapped(sentence: str) -> list[str]:
-    return textwrap.wrap(words.one_line(sentence, 200), 24)
+    return textwrap.wrap(one_line(sentence, 200), 24)
 
 
 def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float) -> None:
@@ -137,7 +138,7 @@ def _draw_label(axes: Any, tree: TreeDescription, node: int, x: float, y: float)
 
 def _question(tree: TreeDescription, node: int) -> list[str]:
     statistics = tree.nodes[node]
-    lines = textwrap.wrap(words.one_line(tree.heading(node), 200), 20, max_lines=4, placeholder="…")
+    lines = textwrap.wrap(one_line(tree.heading(node), 200), 20, max_lines=4, placeholder="…")
     if statistics.gain is None:
         own = tree.source.schema.hierarchy
         assert own is not None
@@ -148,13 +149,13 @@ def _question(tree: TreeDescription, node: int) -> list[str]:
 def _facts(tree: TreeDescription, node: int) -> list[str]:
     statistics = tree.nodes[node]
     classes = [
-        f"{words.one_line(name, 13)} ({words.percent(share)})"
+        f"{one_line(name, 13)} ({words.percent(share)})"
         for _, name, share in tree.top_classes(node, 2)
     ]
     side = f"{words.side_of(node)}: " if node else ""
     return [
         f"{side}{tree.title(node)}, {words.percent(statistics.share)}",
-        *(classes or [words.one_line(text.contents(tree, node), 22)]),
+        *(classes or [one_line(text.contents(tree, node), 22)]),
         text.purity(tree, node, "\n"),
         *_rule_lines(tree, node),
     ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_softtree.explain.description import TreeDescription
-from keras_softtree.explain.words import one_line
+from keras_softtree.names import one_line
 from keras_softtree.trees.shape import path_to
 
 _MOST_MATRIX_CLASSES = 26
@@ -23,7 +23,7 @@ def node_mistakes(tree: TreeDescription, node: int) -> dict[str, Any]:
     return {
         "wrong_turns": confusions.wrong_turns[node] if confusions else 0,
         "mistakes": pairs.total(),
-        "pairs": [(count, *(one_line(names[k], 60) for k in pair)) for pair, count in commonest],
+        "pairs": [(count, *(one_line(names[k]) for k in pair)) for pair, count in commonest],
         "other_mistakes": pairs.total() - sum(count for _, count in commonest),
     }
 
@@ -80,8 +80,8 @@ def _pair(tree: TreeDescription, pair: tuple[int, int]) -> dict[str, Any]:
     assert tree.confusions is not None
     names, nodes = tree.source.schema.class_names or (), tree.confusions.by_pair[pair]
     return {
-        "truth": one_line(names[pair[0]], 60),
-        "prediction": one_line(names[pair[1]], 60),
+        "truth": one_line(names[pair[0]]),
+        "prediction": one_line(names[pair[1]]),
         "count": nodes.total(),
         "places": [(_link(tree, node), count) for node, count in nodes.most_common()],
     }

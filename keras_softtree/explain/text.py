@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from keras_softtree.explain.description import TreeDescription
-from keras_softtree.explain.words import one_line, percent, side_of, values_text
+from keras_softtree.explain.words import percent, side_of, values_text
+from keras_softtree.names import one_line
 from keras_softtree.trees.shape import level_of
 
 

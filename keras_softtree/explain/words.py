@@ -1,13 +1,8 @@
-"""Values and names as short text."""
+"""Values as short text."""
 
 import numpy as np
 
 from keras_softtree.columns import Column
-
-
-def one_line(name: str, limit: int = 36) -> str:
-    name = "".join(character if character.isprintable() else " " for character in name)
-    return name if len(name) <= limit else f"{name[: limit - 1]}…"
 
 
 def side_of(node: int) -> str:

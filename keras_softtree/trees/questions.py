@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from keras_softtree.names import one_line
 from keras_softtree.trees.hierarchy import Hierarchy
 from keras_softtree.trees.shape import path_to
 
 REST = "the rest"
 
 _LISTED = 4
+_LETTERS_IN_A_LIST = 20
 
 
 class Questions:
@@ -34,13 +36,15 @@ class Questions:
         """The side of its gate that a node is."""
         sibling = node + 1 if node % 2 else node - 1
         own, other = (len(self._members[side]) for side in (node, sibling))
-        return REST if other <= _LISTED < own else self._listed(node, ", ", " and ")
+        if other <= _LISTED < own:
+            return REST
+        return self._listed(node, ", ", " and ", _LETTERS_IN_A_LIST if own > 1 else None)
 
     def title(self, node: int) -> str:
         """A node as an answer that stands alone, as in "Sneaker or Ankle boot"."""
         if node == 0 and node not in self.hierarchy.names:
             return "any class"
-        return self._listed(node, " or ", " or ")
+        return self._listed(node, " or ", " or ", None)
 
     def likely_groups(
         self, probabilities: np.ndarray, least: float
@@ -75,10 +79,11 @@ class Questions:
             members[gate] = [name] if name else members[2 * gate + 1] + members[2 * gate + 2]
         return members
 
-    def _listed(self, node: int, before_last: str, before_count: str) -> str:
-        members = self._members[node]
-        if len(members) <= _LISTED:
-            return before_last.join(filter(None, [", ".join(members[:-1]), members[-1]]))
-        # Neighbours are alike, so names from across the group say more than its first ones.
-        shown = [members[len(members) * sixth // 6] for sixth in (1, 3, 5)]
-        return f"{', '.join(shown)}{before_count}{len(members) - 3:,} more"
+    def _listed(self, node: int, before_last: str, before_count: str, letters: int | None) -> str:
+        names = members = self._members[node]
+        if len(members) > _LISTED:  # Neighbours are alike, so take names from across the group.
+            names = [members[len(members) * sixth // 6] for sixth in (1, 3, 5)]
+        names = [one_line(name, letters) if letters else name for name in names]
+        if len(members) > _LISTED:
+            return f"{', '.join(names)}{before_count}{len(members) - 3:,} more"
+        return before_last.join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -31,6 +31,8 @@ def test_gates_are_worded_by_their_sides_or_by_the_users_names():
         "footwear or other?",
         "Bag, tops, or Trouser, Dress?",
     ]
+    long = Questions(Hierarchy.read([[0, 1], 2]), [letter * 30 for letter in "abc"])
+    assert long.question(0) == f"{'a' * 19}…, {'b' * 19}…, or {'c' * 30}?"
     many = Questions(Hierarchy.read(list(range(100))), [f"c{k}" for k in range(100)])
     assert many.question(0) == "c8, c25, c41 and 47 more, or c58, c75, c91 and 47 more?"
     assert (

@@ -91,11 +91,11 @@ def test_the_matrix_has_every_mistake_and_leads_to_the_node_that_made_it(digits,
     ((node, count),) = nodes.most_common(1)
     page.click("#fold")
     expect(page.locator(".node:visible")).to_have_count(1)
-    page.get_by_label(f"{nodes.total()} {truth} taken for {prediction}", exact=True).click()
+    page.get_by_label(f"{truth} taken for {prediction}: {nodes.total()}", exact=True).click()
     expect(target := page.locator(f"#node-{node}")).to_be_in_viewport()
     expect(target.locator(".heading")).to_have_text(tree.heading(node))
     expect(
-        target.locator("..").get_by_text(f"{count} {truth} taken for {prediction}")
+        target.locator("..").get_by_text(f"{truth} taken for {prediction} ({count}\u00d7)")
     ).to_be_visible()
 
 
