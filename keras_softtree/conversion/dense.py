@@ -1,6 +1,5 @@
 """A classifier that ends in `Dense`, as one that ends in a `ClassTree` with the same answers."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.columns import distinct
-from keras_softtree.conversion.induction import batches, induce
-from keras_softtree.conversion.last_layer import split_head
+from keras_softtree.conversion.induction import batches, induce, with_first
+from keras_softtree.conversion.last_layer import as_graph, split_head
 from keras_softtree.errors import InputError
 from keras_softtree.layers import ClassTree
 from keras_softtree.trees.groups import numbered, parse
@@ -32,7 +31,7 @@ def from_dense(
     all other layers. The result is checked against `model` on the first batch.
 
     Args:
-        model: A functional or Sequential model that ends in `Dense`, with a softmax or as logits.
+        model: A model that ends in `Dense`, with a softmax or as logits.
             One unit, with a sigmoid or as a logit, gives two classes.
         x: As for `induce_hierarchy`.
         y: As for `induce_hierarchy`.
@@ -48,6 +47,8 @@ def convert_dense(
     hierarchy: Any,
     class_names: Sequence[str] | None,
 ) -> keras.Model:
+    first, rows = with_first(rows)
+    model = as_graph(model, first)
     body, dense = split_head(model)
     if not isinstance(dense, keras.layers.Dense) or dense.quantization_mode:
         raise InputError(
@@ -63,14 +64,12 @@ def convert_dense(
         raise InputError(f"There are {len(names)} `class_names` for {len(bias)} classes.")
     group = None if hierarchy is None else numbered(parse(hierarchy), names, len(bias))
 
-    rest = iter(rows)
-    first = list(itertools.islice(rest, 1))
-    found = induce(model, itertools.chain(first, rest), group)
+    found = induce(model, rows, group)
     name = distinct([*(layer.name for layer in body.layers), "class_tree"])[-1]
     tree = ClassTree(found, name=name, dtype=dense.dtype_policy, trainable=dense.trainable)
     converted = keras.Model(body.input, tree(body.outputs[0]), name=model.name)
     tree.set_weights([kernel, bias])
-    _check(model, converted, first[0][0], dense.compute_dtype)
+    _check(model, converted, first, dense.compute_dtype)
     return converted
 
 

@@ -1,5 +1,6 @@
 """Finding which classes a trained model takes to be alike."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_softtree.conversion.last_layer import split_head
+from keras_softtree.conversion.last_layer import as_graph, split_head
 from keras_softtree.errors import InputError
 from keras_softtree.layers import ClassTree
 from keras_softtree.trees.groups import Group
@@ -26,11 +27,20 @@ def induce_hierarchy(model: keras.Model, x: Any, y: Any = None) -> list[Any]:
     layer, by its weights. Ward's method then merges the classes.
 
     Args:
-        model: A functional or Sequential classifier. An epoch or two of training is enough.
+        model: A classifier. An epoch or two of training is enough.
         x: Its inputs, or a dataset that yields batches of inputs and labels.
         y: For arrays, the class numbers or one-hot labels.
     """
-    return induce(model, batches(x, y)).pairs
+    first, rows = with_first(batches(x, y))
+    return induce(as_graph(model, first), rows).pairs
+
+
+def with_first(rows: Iterable[tuple[Any, Any]]) -> tuple[Any, Iterator[tuple[Any, Any]]]:
+    """The first batch's inputs, and all the batches."""
+    rest = iter(rows)
+    if (first := next(rest, None)) is None:
+        raise InputError("There are no rows.")
+    return first[0], itertools.chain([first], rest)
 
 
 def batches(x: Any, y: Any) -> Iterator[tuple[Any, Any]]:
@@ -81,8 +91,8 @@ def _class_means(
             )
         np.add.at(sums, labels.ravel().astype(int), features)
         np.add.at(sizes, labels.ravel().astype(int), 1)
-    if not sizes.any() or not np.isfinite(sums).all():
-        raise InputError("There are no rows, or the model's features for them are NaN or infinite.")
+    if not np.isfinite(sums).all():
+        raise InputError("The model's features for these rows are NaN or infinite.")
     return sums / np.maximum(sizes, 1)[:, None], sizes > 0
 
 

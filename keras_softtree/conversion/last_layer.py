@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, one_line
 from keras_softtree.layers import Readable
 from keras_softtree.layers.tensors import Tensor
 
@@ -12,19 +12,32 @@ from keras_softtree.layers.tensors import Tensor
 _SQUASHING = ("Activation", "Softmax", "LogSoftmax", "Sigmoid")
 
 
+def as_graph(model: keras.Model, batch: Any) -> keras.Model:
+    """A trained model as a functional or Sequential one. A subclass is traced for a batch."""
+    model = model.model if isinstance(model, Readable) else model
+    if not isinstance(model, keras.Model) or not model.built:
+        raise InputError("This needs a trained Keras model.")
+    if _is_graph(model):
+        return model
+
+    def placeholder(rows: Any) -> Tensor:
+        dtype = keras.backend.standardize_dtype(rows.dtype)
+        return keras.Input(rows.shape[1:], dtype=None if "float" in dtype else dtype)
+
+    inputs = keras.tree.map_structure(placeholder, batch)
+    try:
+        return keras.Model(inputs, model.call(inputs), name=model.name)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"The `call` of '{model.name}' must use only layers and keras.ops: {one_line(error)}"
+        ) from error
+
+
 def split_head(model: keras.Model) -> tuple[keras.Model, Any]:
     """The model up to its last layer, with the same weights, and that layer.
 
     The layer may lie inside a nested model. An activation after it is left out.
     """
-    model = model.model if isinstance(model, Readable) else model
-    if not isinstance(model, keras.Model) or not model.built:
-        raise InputError("This needs a trained Keras model.")
-    if not _is_graph(model):
-        raise InputError(
-            "This needs a functional or Sequential model. For a subclass, give "
-            "keras.Model(inputs, model.call(inputs))."
-        )
     if len(model.outputs) > 1:
         raise InputError(f"This needs a model with one output, not {len(model.outputs)}.")
     cut = _tail(model)

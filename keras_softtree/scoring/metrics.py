@@ -99,8 +99,9 @@ def _class_rows(answers: Answers, labels: np.ndarray) -> dict[str, np.ndarray]:
     right = outputs[np.arange(len(labels)), labels]
     rows = {"error_percent": outputs.argmax(axis=1) != labels}
     if outputs.shape[1] > 5:
-        top5 = np.argsort(-outputs, axis=1, kind="stable")[:, :5]
-        rows["top5_error_percent"] = (top5 != labels[:, None]).all(axis=1)
+        earlier = np.arange(outputs.shape[1]) < labels[:, None]  # They win ties.
+        ahead = ~(outputs <= right[:, None]) | (earlier & (outputs == right[:, None]))
+        rows["top5_error_percent"] = np.count_nonzero(ahead, axis=1) >= 5
     rows["cross_entropy"] = -np.log(np.maximum(right, 1e-7))
     if answers.one_path is not None and answers.mixture is not None:
         chosen = answers.one_path.argmax(axis=1)

@@ -89,6 +89,19 @@ def test_a_dense_classifier_keeps_its_probabilities(name, tmp_path):
     assert_allclose(array(model(X)), outputs)
 
 
+def test_a_subclass_converts():
+    class Own(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.hidden, self.last = layers.Dense(4), layers.Dense(6)
+
+        def call(self, x):
+            return self.last(keras.ops.tanh(self.hidden(x)))
+
+    wanted = softmax((model := Own())(X), axis=1)
+    assert_allclose(from_dense(model, X, Y)(X), wanted, atol=1e-5)
+
+
 def test_two_inputs_one_sigmoid_and_sequences_convert():
     inputs = {name: keras.Input((6,), name=name) for name in "ab"}
     model = keras.Model(inputs, layers.Dense(1)(layers.Concatenate()(list(inputs.values()))))

@@ -148,6 +148,8 @@ def test_readable_gives_a_users_own_tree_the_shape_and_teaches_its_gates(built, 
     (x, y), tree = blobs(), SoftTree(depth=2, linear_leaves=True, num_classes=5)
     model = keras.Sequential([*[keras.Input((5,))] * built, tree])
     if built:
+        model.compile("adam", SPARSE)
+        model.train_on_batch(x, y)
         model.predict(x, verbose=0)
     hierarchy = ["d", {"odd": [["e", "a"], "c"]}, "b"]
     wrapper = Readable(model, hierarchy=hierarchy, class_names="abcde")
@@ -156,8 +158,8 @@ def test_readable_gives_a_users_own_tree_the_shape_and_teaches_its_gates(built, 
     assert tree.hierarchy == [3, [[[4, 0], 2], 1]]
     assert model.count_params() == 4 * 6 + 5 * 5 * 5
     assert_array_equal(np.array([3, 4, 0, 2, 1])[array(tree.leaf_index(x))], y)
-    wrapper.save(tmp_path / "m.keras")
-    loaded = keras.saving.load_model(tmp_path / "m.keras", compile=False)
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
     Readable(loaded, hierarchy=hierarchy, class_names="abcde")  # The same shape keeps its weights.
     assert_allclose(array(loaded(x)), model.predict(x, verbose=0), atol=1e-5)
     assert loaded.layers[0].groups.names == {5: "odd"}

@@ -346,8 +346,13 @@ class _Table(keras.Layer):
 def _reshape(model: keras.Model, tree: Any, hierarchy: Hierarchy) -> None:
     if not isinstance(tree, SoftTree):
         raise InputError("A `hierarchy` is for a single tree, not a forest.")
+    changes = hierarchy.pairs != tree.hierarchy
     tree.take_shape(hierarchy)
     forget_compiled(model, "predict_function", "test_function", "train_function")
+    if changes and (stale := getattr(model, "optimizer", None)) is not None and stale.built:
+        # It has state for the old weights, with which a saved model would not load.
+        model.optimizer = type(stale).from_config(stale.get_config())
+        model.optimizer.build(model.trainable_variables)
 
 
 def _ends_in_tree(model: keras.Model) -> bool:
