@@ -2,7 +2,7 @@
 
     python benchmarks/cifar100_features.py FOLDER OUT.npz
 
-FOLDER has `train/` and `test/`, each with one folder for each class. It takes the first 200
+FOLDER has `train/` and `test/`, each with one folder for each class. It draws 200
 training images of each class, and needs keras-hub as `examples/pretrained.py` describes.
 """
 
@@ -28,9 +28,11 @@ def main(folder, out):
         ]
     )
     names = sorted(path.name for path in Path(folder, "train").iterdir())
-    arrays = {"class_names": np.array(names)}
+    arrays, random = {"class_names": np.array(names)}, np.random.default_rng(0)
     for split, most in (("train", TRAINING_IMAGES), ("test", None)):
-        paths = [sorted(Path(folder, split, name).iterdir())[:most] for name in names]
+        # At random, since a file's name says what kind of its class it shows.
+        files = (sorted(Path(folder, split, name).iterdir()) for name in names)
+        paths = [random.permutation(own)[:most] for own in files]
         images = np.array([Image.open(path).convert("RGB") for own in paths for path in own])
         arrays[f"x_{split}"] = model.predict(images, batch_size=50, verbose=0)
         arrays[f"y_{split}"] = np.repeat(np.arange(len(names)), [len(own) for own in paths])

@@ -18,18 +18,21 @@ def measure(data, out, seed):
     def trained(name, **options):
         return train(data, out / f"{name}{seed}", Settings(seed=seed, **options), resume=True)
 
-    dense = trained("dense", head="mlp", hidden_units=0)
+    def converted(name, **options):
+        dense = trained(name, head="mlp", hidden_units=0, **options)
+        tree = convert(dense, data, out / f"{name}{seed}-converted")
+        x = load_split(data, dense.schema).inputs()
+        gap = np.abs(open_model(dense)(x).outputs - open_model(tree)(x).outputs).max()
+        error = dense.metrics["test"]["error_percent"]
+        print(f"{name}, seed {seed}: {error:.2f}% error; converting moves outputs by {gap:.2g}.")
+        return tree
+
     runs = {
-        "Dense, converted": convert(dense, data, out / f"converted{seed}"),
+        "Dense, converted": converted("dense"),
+        "Regularised dense, converted": converted("regularised", weight_decay=0.3, dropout=0.25),
         "Class tree, pooled": trained("pooled"),
         "Class tree, linear": trained("linear", gates="linear"),
     }
-    x = load_split(data, dense.schema).inputs()
-    gap = np.abs(
-        open_model(dense)(x).outputs - open_model(runs["Dense, converted"])(x).outputs
-    ).max()
-    print(f"Seed {seed}: dense has {dense.metrics['test']['error_percent']:.2f}% error.", end=" ")
-    print(f"Converting moved a probability by at most {gap:.2g}.")
     return {name: figures(run, data) for name, run in runs.items()}
 
 

@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 import keras_softtree
+from keras_softtree.runs import Run
+from keras_softtree.trees.questions import Questions
 from tests.helpers import ROOT, softtree
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[st]*/**/README.md")]
@@ -28,6 +30,19 @@ def test_the_api_reference_names_what_there_is():
         cells = "".join(re.findall(r"^\| `[^|]*", section, re.MULTILINE))
         assert all(hasattr(module, name) for name in re.findall(r"`(\w+)", cells))
     assert all(f"`{name}" in sections[0] for name in keras_softtree.__all__)
+
+
+def test_the_readme_shows_the_shipped_trees_own_questions():
+    schema = Run(ROOT / "saved_models/fashion_mnist/run").schema
+    words = Questions(schema.hierarchy, schema.class_names)
+    turns = {
+        (words.question((n - 1) // 2), words.answer(n)) for n in schema.hierarchy.shape.nodes[1:]
+    }
+    shown = re.findall(
+        r"^  \d\.\d+  (.*?)  → (.*?)(?:  |$)", (ROOT / "README.md").read_text(), re.M
+    )
+    assert shown
+    assert set(shown) <= turns
 
 
 @pytest.mark.parametrize(
