@@ -54,7 +54,7 @@ def bare_loops(dataset, settings):
 
 
 def measure(dataset, backbone, leaves, epochs):
-    settings = Settings(backbone=backbone, leaves=leaves, epochs=epochs + 1, replicas=1)
+    settings = Settings(backbone=backbone, depth=5, leaves=leaves, epochs=epochs + 1, replicas=1)
     loops, save, turns, ended = bare_loops(dataset, settings), checkpoint.save, [], None
 
     def save_then_take_turn(*arguments):

@@ -1,4 +1,4 @@
-"""Dendrogram purity (Heller and Ghahramani, 2005), against groups that people would name."""
+"""Dendrogram purity, against groups that people would name."""
 
 import itertools
 import statistics

@@ -35,7 +35,7 @@ def calibration_figures(rows: dict[str, np.ndarray], labels: np.ndarray) -> dict
 
 
 def calibration_error(stated: np.ndarray, right: np.ndarray) -> float:
-    """The expected calibration error (Naeini, Cooper and Hauskrecht, 2015), in points.
+    """The expected calibration error, in points.
 
     >>> calibration_error(np.array([0.75, 0.75, 1, 1]), np.array([True, False, True, True]))
     12.5
