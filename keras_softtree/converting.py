@@ -14,7 +14,7 @@ from keras_softtree.data.loading import Data, load_to_convert
 from keras_softtree.errors import InputError
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.models.loaded import in_float32
-from keras_softtree.opening import ModelSource, load_model, predictor_of
+from keras_softtree.opening import ModelSource, keras_model_of, load_model, predictor_of
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import Predictor, score
@@ -67,6 +67,7 @@ def convert(
         record = writing.describe(dataset, schema, settings.to_json()) | {"converted": True}
         with writing.new_run(folder, record) as draft:
             writing.finish(draft, with_columns(converted, schema.columns), metrics)
+            keras_model_of(draft)  # A model in memory may hold code, with which no run would load.
     return Run(folder)
 
 

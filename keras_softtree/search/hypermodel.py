@@ -105,11 +105,9 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         own = [
             c for c in callbacks if has_epochs and not type(c).__module__.startswith("keras_tuner")
         ]
-        if (trial := repr(self.settings_for(hp))) not in self._hierarchies and isinstance(
-            model, _Unbuilt
-        ):
+        if isinstance(model, _Unbuilt):  # Now that there is data, this finds the hierarchy.
             self.build(hp)
-        data = self._split.with_hierarchy(self._hierarchies.get(trial))
+        data = self._split.with_hierarchy(self._hierarchies.get(repr(self.settings_for(hp))))
         with tempfile.TemporaryDirectory() as folder:
             run = train(data, folder, settings, callbacks=own, score_test=False)
             trained, figures = run.model, run.metrics["validation"]

@@ -167,6 +167,14 @@ def test_folder_names_are_taken_only_in_an_order_that_the_model_bears_out(tmp_pa
     assert evaluate(run, folder)["error_percent"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:The object being serialized")
+def test_a_model_that_would_not_load_leaves_no_run(tmp_path):
+    model = chain(layers.Lambda(lambda x: 2 * x), layers.Dense(6))
+    with pytest.raises(InputError, match="Cannot load"):
+        convert(model, {"x": X, "y": Y}, tmp_path)
+    assert not list(tmp_path.rglob("run.json"))
+
+
 def test_a_tables_dense_run_converts_and_a_regression_does_not(tmp_path):
     settings = Settings(head="mlp", target="kind", ignore=["price"], epochs=2)
     dense = train(pets(), tmp_path / "dense", settings)

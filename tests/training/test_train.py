@@ -31,6 +31,8 @@ def test_a_run_holds_what_the_docs_say(digits_run):
         "target",
         "teacher",
         *("hidden_units", "num_trees", "feature_fraction", "row_fraction"),  # Of other heads.
+        "gates",
+        "depth",  # The hierarchy gives the shape.
     }
     assert [row["epoch"] for row in digits_run.history] == list(range(1, 9))
     with Image.open(digits_run.path / "curves.png") as curves:
