@@ -123,6 +123,8 @@ class Dataset:
 
     def with_hierarchy(self, hierarchy: Hierarchy | None) -> "Dataset":
         """The same data, for a model whose hierarchy has been found already."""
+        if hierarchy is self.schema.hierarchy:  # A copy would work out its fingerprint again.
+            return self
         return replace(self, schema=replace(self.schema, hierarchy=hierarchy))
 
     def with_columns(self, columns: tuple[Column, ...]) -> "Dataset":

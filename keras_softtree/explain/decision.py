@@ -13,7 +13,7 @@ from keras_softtree.data import load_inputs
 from keras_softtree.data.loading import check_scale
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError
-from keras_softtree.explain.evidence import leftward_evidence
+from keras_softtree.explain.evidence import path_evidence
 from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.explain.words import cell_text, side_of, values_text
@@ -92,9 +92,10 @@ class Decision:
         """What `softtree why --json` prints."""
         steps = [
             {
-                **{
-                    key: getattr(step, key) for key in ("question", "answer", "probability", "node")
-                },
+                "question": step.question,
+                "answer": step.answer,
+                "probability": step.probability,
+                "node": step.node,
                 **({"reason": self.reason(step)} if self.columns else {}),
             }
             for step in self.steps
@@ -162,13 +163,13 @@ def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float = 0.
     outputs, leaf = answers.outputs[0], int(answers.answer_leaf[0])
     path = path_to(shape.leaf_nodes[leaf])
     taken = np.ones(shape.depth) if answers.steps is None else answers.steps[0].astype(np.float64)
-    evidence = leftward_evidence(source, row, baseline, [shape.position[n] for n in path[:-1]])
+    evidence = path_evidence(source, row, baseline, path)
     steps = [
         Step(
             gate,
             child % 2 == 1,
             float(taken[level]),
-            evidence[level] * (1 if child % 2 or answers.steps is None else -1),
+            evidence[level],
             *_in_words(source, gate, child, features[0]),
         )
         for level, (gate, child) in enumerate(itertools.pairwise(path))
@@ -176,11 +177,8 @@ def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float = 0.
 
     reach = np.asarray(tree.leaf_probabilities(features))[0]
     other_leaf = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
-    ranked = [
-        Alternative(names[number], float(outputs[number]))
-        for number in (np.argsort(-outputs, kind="stable")[:2] if names else ())
-        if names
-    ]
+    likeliest = np.argsort(-outputs, kind="stable")[:2]
+    ranked = [Alternative(names[k], float(outputs[k])) for k in likeliest] if names else []
     hierarchy = source.schema.hierarchy
     return Decision(
         inputs=row,

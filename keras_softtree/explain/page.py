@@ -33,14 +33,13 @@ class Pictures(NamedTuple):
         return self._uri(images.heat(values))
 
     def _uri(self, pixels: np.ndarray) -> str:
-        image, encodings = Image.fromarray(pixels), {}
+        image = Image.fromarray(pixels)
         image.thumbnail((self.side, self.side))
         for kind in ("png", "webp"):
             image.save(buffer := io.BytesIO(), kind, quality=75)
-            encodings[kind] = buffer.getvalue()
-            if len(encodings[kind]) <= _LARGEST_PNG_BYTES:
+            if len(content := buffer.getvalue()) <= _LARGEST_PNG_BYTES:
                 break
-        return f"data:image/{kind};base64,{base64.b64encode(encodings[kind]).decode()}"
+        return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def check_path(out: Path) -> None:

@@ -43,7 +43,6 @@ def class_sections(tree: TreeDescription) -> dict[str, Any]:
         counts = [confusions.by_pair[pair].total() for pair in taken_for[number]]
         leaves = confusions.leaves.get(number, Counter()).most_common()
         return {
-            "number": number,
             "name": names[number],
             "groups": _groups(tree, number),
             "rows": int(sizes[number]),
@@ -69,10 +68,10 @@ def _groups(tree: TreeDescription, number: int) -> list[str]:
 
 
 def _link(tree: TreeDescription, node: int) -> tuple[int, str]:
-    title = tree.title(node)
-    heading = tree.heading(node) if node in tree.nodes else ""
-    is_gate = title.startswith("gate")
-    words = heading if is_gate and heading else f"{title} ({heading})" if heading else title
+    words = tree.title(node)
+    if node in tree.nodes and (heading := tree.heading(node)):
+        is_gate = tree.nodes[node].gain is not None
+        words = heading if is_gate else f"{words} ({heading})"
     return tree.drawn(node), one_line(words, 80)
 
 

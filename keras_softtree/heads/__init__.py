@@ -37,7 +37,7 @@ def head_for(settings: Settings, schema: Any = None) -> Head:
 
 
 def head_named(name: str) -> Head:
-    return head_for(Settings(head=name))
+    return HEADS[check_choice("head", name, HEADS)]
 
 
 def heads_that_take(option: str) -> list[str]:

@@ -26,7 +26,7 @@ class Mixture(NamedTuple):
     members: tuple[Tensor, Tensor] | None = None
     """In a forest, each tree's share `(rows, trees)` and value `(rows, trees, outputs)`."""
     logits: Tensor = None
-    """`(rows, gates)`, in a tree that has a hierarchy."""
+    """`(rows, gates)`. A `SoftTree` with a hierarchy always gives them when it mixes."""
 
 
 class TreeCall(NamedTuple):

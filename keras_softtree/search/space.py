@@ -9,7 +9,7 @@ import keras_tuner
 
 from keras_softtree.data import Dataset
 from keras_softtree.errors import InputError, listing
-from keras_softtree.heads import head_name, head_named
+from keras_softtree.heads import head_for, head_name
 from keras_softtree.settings import OPTIONS, Settings
 from keras_softtree.training.preparing import split_for_validation
 from keras_softtree.training.resolving import (
@@ -76,7 +76,7 @@ def make_space(
         first = replace(settings, **{name: values[0] for name, values in asked.items()})
         settings = replace(settings, head=head_name(first, dataset and dataset.schema))
     unused = dict.fromkeys(NEEDS, "") if dataset is None else _never_used(settings, asked, dataset)
-    axes = head_named(head_name(settings)).search_axes
+    axes = head_for(settings).search_axes
     space = {
         name: axis_values(name, None) for name in axes if name not in {*given, *unused}
     } | asked
