@@ -14,11 +14,12 @@ from keras_softtree.data.loading import Data, load_to_convert
 from keras_softtree.errors import InputError
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.models.loaded import in_float32
-from keras_softtree.opening import ModelSource, keras_model_of, load_model, predictor_of
+from keras_softtree.opening import ModelSource, keras_model_of, known_rows, load_model, predictor_of
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import Predictor, score
 from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.scoring.predictor import outputs_for
 from keras_softtree.settings import Settings
 
 _CHECKED_ROWS = 2000
@@ -66,7 +67,9 @@ def convert(
             metrics["test"] = score(KerasPredictor(converted, schema), dataset.test)
         record = writing.describe(dataset, schema, settings.to_json()) | {"converted": True}
         with writing.new_run(folder, record) as draft:
-            writing.finish(draft, with_columns(converted, schema.columns), metrics)
+            if known := known_rows(model):
+                known.save(draft / run.ROWS)
+            writing.finish(draft, with_columns(converted, schema), metrics)
             keras_model_of(draft)  # A model in memory may hold code, with which no run would load.
     return Run(folder)
 
@@ -74,7 +77,7 @@ def convert(
 def _check_order(predictor: Predictor, dataset: Dataset) -> None:
     """Names of folders and text labels are sorted, as Keras does. The model must bear that out."""
     rows, names = dataset.train.sample(_CHECKED_ROWS), dataset.schema.class_names or ()
-    predicted = np.concatenate([predictor(x).outputs.argmax(axis=1) for x, _ in rows.batches()])
+    predicted = outputs_for(predictor, rows).argmax(axis=1)
     for number in np.unique(predicted):
         counts = np.bincount(rows.targets[predicted == number], minlength=len(names))
         if counts.max() > 4 * counts[number] + 2 and counts.max() > counts.sum() / 2:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_softtree import files
+from keras_softtree.columns import consistent
 from keras_softtree.data import load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.data.schema import INPUTS
@@ -20,7 +21,14 @@ from keras_softtree.formats.endpoint import Endpoint
 from keras_softtree.formats.format import Arrays, Runtime
 from keras_softtree.layers.finding import all_layers, routed
 from keras_softtree.models.loaded import in_float32
-from keras_softtree.opening import Export, ExportPredictor, ModelSource, load_model, predictor_of
+from keras_softtree.opening import (
+    Export,
+    ExportPredictor,
+    ModelSource,
+    load_model,
+    load_to_score,
+    predictor_of,
+)
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import score
 
@@ -67,7 +75,8 @@ def export(
         format: `"savedmodel"` or `"tflite"`.
         quantize: For TFLite: `"float16"`, `"dynamic"`, or `"int8"`, which needs `data`.
         routing: `"soft"` or `"hard"`. By default, as the model is set.
-        data: DATA whose training split calibrates int8, and whose test split is scored.
+        data: DATA whose training split calibrates int8, and whose test split is scored, as by
+            `evaluate`.
         class_names: For a Keras model, the names of its classes. By default, their numbers.
         input_shape: For a Keras model that leaves it open, the shape of one row.
         white: For a Keras model that takes plain pixels, the value of white: 255 or 1. With
@@ -95,9 +104,11 @@ def export(
         test = calibration = before = after = None
         if data is not None:
             schema = loaded.flat_schema()
-            test = load_split(data, schema)
+            test = load_to_score(model, data, schema)
             before = score(predictor_of(loaded), test)
-            sample = {INPUTS: test.sample(_CHECK_ROWS).inputs().astype(sample[INPUTS].dtype)}
+            rows = test.sample(_CHECK_ROWS).inputs()
+            rows = consistent(schema.columns, rows) if schema.columns else rows
+            sample = {INPUTS: rows.astype(sample[INPUTS].dtype)}
             if quantize == "int8":
                 calibration = load_split(data, schema, prefer="train")
 

@@ -18,7 +18,7 @@ STAGING_PREFIX = ".partial-softtree-"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?[$€£]?\d[\d.,]*(?:[eE][+-]?\d+|%)?")
 
 
 @contextmanager

@@ -12,9 +12,9 @@ def numbers_by_name(names: Iterable[str], classes: Sequence[str]) -> list[int | 
     [1, None]
     """
     exact = {name: number for number, name in enumerate(classes)}
-    counts = Counter(_folded(name) for name in classes)
-    loose = {_folded(name): n for name, n in exact.items() if counts[_folded(name)] == 1}
-    return [exact.get(name, loose.get(_folded(name))) for name in names]
+    counts = Counter(folded(name) for name in classes)
+    loose = {folded(name): n for name, n in exact.items() if counts[folded(name)] == 1}
+    return [exact.get(name, loose.get(folded(name))) for name in names]
 
 
 def one_line(name: str, limit: int = 36) -> str:
@@ -22,5 +22,5 @@ def one_line(name: str, limit: int = 36) -> str:
     return name if len(name) <= limit else f"{name[: limit - 1]}…"
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

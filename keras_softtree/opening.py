@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from keras_softtree.data import Split, load_split
+from keras_softtree.data.known_rows import KnownRows
+from keras_softtree.data.loading import Data
 from keras_softtree.data.schema import INPUTS, Schema
 from keras_softtree.errors import InputError, one_line
 from keras_softtree.formats import FORMATS
 from keras_softtree.formats.format import FORMAT_VERSION, Format, Runtime
 from keras_softtree.runs import Run, run
+from keras_softtree.runs.scored_rows import rows_to_score
 from keras_softtree.runtime import require_tensorflow
 from keras_softtree.scoring import Answers, Predictor
 
@@ -59,9 +63,10 @@ class ExportPredictor(NamedTuple):
 
     def __call__(self, inputs: np.ndarray) -> Answers:
         outputs = self.runtime({INPUTS: inputs})
-        leaf = outputs.get("leaf")
+        leaf, origin = outputs.get("leaf"), self.schema.origin
+        values = outputs["probabilities" if self.schema.is_classification else "value"]
         return Answers(
-            outputs["probabilities" if self.schema.is_classification else "value"],
+            outputs["value_from_origin"] + np.array(origin) if origin else values,
             leaf if leaf is not None and leaf.ndim == 1 else None,
         )
 
@@ -82,6 +87,16 @@ def find_model(source: ModelSource) -> "Run | Export | Path | keras.Model":
             if found := format.find(path):
                 return Export(found, format)
     return Run(path)
+
+
+def known_rows(source: ModelSource) -> KnownRows | None:
+    """Only a run knows its rows. An export would tell anyone who was in the training data."""
+    return found.known_rows if isinstance(found := find_model(source), Run) else None
+
+
+def load_to_score(source: ModelSource, data: Data, schema: Schema, all_rows: bool = False) -> Split:
+    """DATA's test split, or all of DATA, without the rows that the model was trained on."""
+    return rows_to_score(known_rows(source), load_split(data, schema), schema, all_rows)
 
 
 def keras_model_of(source: ModelSource) -> "keras.Model":

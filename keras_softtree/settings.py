@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Never, TypeVar
@@ -12,8 +13,15 @@ from keras_softtree.errors import InputError, check_choice, check_integer, check
 
 BACKBONES = ("none", "conv", "wrn-28-1", "wrn-28-2")
 HIERARCHIES = ("induced", "none")
+TABLE_CHOICES = (
+    *("target", "categorical", "numeric", "ignore", "missing", "date_order", "decimal"),
+    *("test", "group", "time"),
+)
+"""The settings that say how a table is read."""
 
 _MODEL_IN_MEMORY = "<Keras model"
+_TABLE_IN_MEMORY = "<DataFrame"
+_OFF_BEFORE_FORMAT_4 = ("test_fraction", "last_rows", "threshold", "class_weight")
 
 
 class Kind(NamedTuple):
@@ -66,8 +74,29 @@ def _check_name(name: str, value: Any) -> str:
 
 
 def _check_names(name: str, value: Any) -> tuple[str, ...]:
-    values = value if isinstance(value, tuple | list) else [value]
+    values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return tuple(_check_name(name, column) for column in values)
+
+
+def _check_words(name: str, value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, tuple | list) else [value]
+    return _check_names(name, [str(word) if isinstance(word, float) else word for word in values])
+
+
+def _check_table(name: str, value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "iloc"):
+        return value
+    raise InputError(f"`{name}` must be a table's path or a DataFrame. Received: {value!r}.")
+
+
+def _check_threshold(name: str, value: Any) -> str | float:
+    if value in ("auto", "none"):
+        return str(value)
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
+    return check_number(name, value, 0, 1, "()")
 
 
 def _check_size(name: str, value: Any) -> tuple[int, ...]:
@@ -116,7 +145,7 @@ _POSITIVE = Kind(float, partial(check_number, low=0, ends="()"))
 _BELOW_ONE = Kind(float, partial(check_number, low=0, high=1))
 _UP_TO_ONE = Kind(float, partial(check_number, low=0, high=1, ends="(]"))
 
-_DATA, _MODEL, _FORESTS = "Data", "Model", "Forests and classic trees"
+_DATA, _TABLES, _MODEL, _FORESTS = "Data", "Tables", "Model", "Forests and classic trees"
 _TRAINING, _READABILITY, _HARDWARE = "Training", "Readability", "Hardware"
 
 Unset = TypeVar("Unset")
@@ -128,16 +157,50 @@ class _Fields(Generic[Unset]):
     task: str | Unset = _option(
         _DATA, _choice("classification", "regression"),
         "Default: classification, or in a table what the target suggests.", search=None)
-    target: str | None = _option(_DATA, _NAME, "The column of a table to predict.", search=None)
-    categorical: tuple[str, ...] | Unset = _option(
-        _DATA, _NAMES, "A column whose numbers are categories. Repeat for more.", (), None)
-    ignore: tuple[str, ...] | Unset = _option(
-        _DATA, _NAMES, "A column to leave out. Repeat for more.", (), None)
     image_size: tuple[int, int] | None = _option(
         _DATA, Kind(str, _check_size),
         "Resize pictures to SIDE or HEIGHTxWIDTH. Default: their median size.", search=None)
     validation_fraction: float | Unset = _option(
         _DATA, _BELOW_ONE, "Share held out. Default: 0.1, up to 5,000 rows.", search=None)
+    class_weight: str | Unset = _option(
+        _DATA, _choice("balanced", "none"), "Balanced makes each class count alike in training.",
+        "none", ("none", "balanced"))
+    threshold: str | float | Unset = _option(
+        _DATA, Kind(str, _check_threshold),
+        "Predict the rarer of two classes above this probability. auto chooses it on validation "
+        "rows. Default: auto for a table with a rare class, and otherwise none.", "none", None)
+
+    target: str | None = _option(_TABLES, _NAME, "The column to predict.", search=None)
+    categorical: tuple[str, ...] | Unset = _option(
+        _TABLES, _NAMES, "A column whose numbers are categories. Repeat for more.", (), None)
+    numeric: tuple[str, ...] | Unset = _option(
+        _TABLES, _NAMES, "A column to take as numbers, whatever it looks like. Repeat for more.",
+        (), None)
+    ignore: tuple[str, ...] | Unset = _option(
+        _TABLES, _NAMES, "A column to leave out. Repeat for more.", (), None)
+    missing: tuple[str, ...] | Unset = _option(
+        _TABLES, Kind(list[str], _check_words),
+        "A word or number that means a missing cell, or COLUMN=TEXT for one column. Repeat for "
+        "more.", (), None)
+    date_order: str | None = _option(
+        _TABLES, _choice("day-first", "month-first"), "For dates such as 01/02/2024.", search=None)
+    decimal: str | None = _option(
+        _TABLES, _choice(".", ","), "The decimal mark, for numbers such as 1,234.", search=None)
+    test: Any = _option(
+        _TABLES, Kind(str, _check_table), "A second table to test on.", search=None)
+    test_fraction: float | Unset = _option(
+        _TABLES, _BELOW_ONE, "Share held out for the test. Default: 0.2, up to 20,000 rows.",
+        0.0, None)
+    group: tuple[str, ...] | Unset = _option(
+        _TABLES, _NAMES,
+        "A column such as a patient, whose rows are held out together. Repeat to combine columns.",
+        (), None)
+    time: str | None = _option(
+        _TABLES, _NAME, "A column of dates or numbers. The latest rows are held out.", search=None)
+    last_rows: bool | Unset = _option(
+        _TABLES, _FLAG,
+        "Train once more to score the last rows. Default: if the rows are plainly in order.",
+        False, None)
 
     backbone: Any = _option(
         _MODEL, Kind(str, _check_backbone),
@@ -244,6 +307,8 @@ class _Fields(Generic[Unset]):
         def plain(value: Any) -> Any:
             if hasattr(value, "count_params"):
                 return f"{_MODEL_IN_MEMORY} with {value.count_params():,} weights>"
+            if hasattr(value, "iloc"):
+                return f"{_TABLE_IN_MEMORY} with {len(value):,} rows>"
             return list(value) if isinstance(value, tuple) else value
 
         return {name: plain(getattr(self, name)) for name in OPTIONS}
@@ -264,7 +329,8 @@ class Settings(_Fields[None]):
 
     def asks_for(self, name: str) -> bool:
         """Whether an option was given, with a value that has an effect."""
-        return getattr(self, name) not in (None, OPTIONS[name].off)
+        value = getattr(self, name)
+        return hasattr(value, "iloc") or value not in (None, OPTIONS[name].off)
 
     def without(self, names: Iterable[str]) -> "Settings":
         unset: dict[str, Any] = dict.fromkeys(names)
@@ -272,12 +338,15 @@ class Settings(_Fields[None]):
 
     def continuing(self, stored: Mapping[str, Any]) -> "Settings":
         """These settings, with a run's or a search's stored ones for those that are left out."""
+        if "head" in stored:  # A whole record. If it lacks these, it was made without them.
+            stored = {name: OPTIONS[name].off for name in _OFF_BEFORE_FORMAT_4} | dict(stored)
         inherited = {k: v for k, v in stored.items() if k in OPTIONS and getattr(self, k) is None}
-        for name in ("backbone", "teacher"):
-            if str(inherited.get(name)).startswith(_MODEL_IN_MEMORY):
+        for name in ("backbone", "teacher", "test"):
+            if str(inherited.get(name)).startswith((_MODEL_IN_MEMORY, _TABLE_IN_MEMORY)):
+                kind = "DataFrame" if name == "test" else "Keras model"
                 raise InputError(
-                    f"This was started from Python, with a Keras model as its {name}. To resume "
-                    "it, pass that model again."
+                    f"This was started from Python, with a {kind} as its {name}. To resume it, "
+                    f"pass that {kind.removeprefix('Keras ')} again."
                 )
         return replace(self, **inherited)
 

@@ -1,4 +1,7 @@
 import json
+from typing import Annotated
+
+import typer
 
 from softtree_cli import options
 from softtree_cli.output import print_cautions
@@ -7,6 +10,9 @@ from softtree_cli.output import print_cautions
 def evaluate(
     run: options.AnyModel,
     data: options.Data,
+    all_rows: Annotated[
+        bool, typer.Option("--all-rows", help="Score the rows that it was trained on too.")
+    ] = False,
     routing: options.Routing = None,
     min_probability: options.MinProbability = None,
     as_json: options.AsJson = False,
@@ -14,13 +20,14 @@ def evaluate(
     white: options.White = None,
     target: options.Target = None,
 ) -> None:
-    """Score a model on DATA's test split, or on all of DATA if it has none."""
+    """Score a model on DATA's test split, or on the rows of DATA that are new to it."""
     from keras_softtree import inference
     from keras_softtree.scoring.wording import class_table, in_words
 
     figures = inference.evaluate(
         run,
         data,
+        all_rows=all_rows,
         routing=routing,
         min_probability=min_probability,
         class_names=options.words(class_names) or None,

@@ -12,7 +12,7 @@ from keras_softtree.heads import HEADS, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
 from keras_softtree.settings import OPTIONS, Settings, one_of
 
-DATA_HELP = "A TFDS name, an .npz, class folders of images, a CSV or Parquet table, or 'digits'."
+DATA_HELP = "A TFDS name, an .npz, class folders of images, a table, or 'digits'."
 
 Data = Annotated[str, typer.Argument(help=DATA_HELP, metavar="DATA")]
 TrainingData = Annotated[str, typer.Argument(help=DATA_HELP, metavar="[DATA]")]

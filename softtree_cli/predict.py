@@ -10,6 +10,12 @@ def predict(
     run: options.AnyModel,
     data: options.Inputs,
     top: Annotated[int, typer.Option(help="How many classes to print for each input.")] = 1,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class's probability.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column of the table to copy. Repeat for more.")
+    ] = None,
     min_probability: options.MinProbability = None,
     routing: options.Routing = None,
     class_names: options.ClassNames = None,
@@ -23,6 +29,8 @@ def predict(
         run,
         data,
         top=top,
+        probabilities=probabilities,
+        keep=keep or (),
         min_probability=min_probability,
         routing=routing,
         class_names=options.words(class_names) or None,

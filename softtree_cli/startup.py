@@ -1,6 +1,7 @@
 """Starting the library quickly and quietly, and turning a user's mistake into one message."""
 
 import inspect
+import io
 import logging
 import os
 import re
@@ -76,6 +77,8 @@ def _check_paths(arguments: dict[str, Any]) -> None:
 
 
 def _set_environment() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack users' letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("NO_GCE_CHECK", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":

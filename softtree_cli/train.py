@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from softtree_cli import options
-from softtree_cli.output import print_cautions
+from softtree_cli.output import print_cautions, print_last_rows
 
 
 @options.with_settings
@@ -33,5 +33,6 @@ def train(
             start = run.metrics.get("before_training", {}).get(split)
             source = f", from CART's {summary(start)}" if start else ""
             print(f"{split.capitalize()} {summary(figures)} on {figures['rows']:,} rows{source}")
+    print_last_rows(run.metrics)
     print_cautions(run.metrics.get("test") or run.metrics.get("validation"))
     print(f"Saved in {out}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from softtree_cli import options
-from softtree_cli.output import print_cautions
+from softtree_cli.output import print_cautions, print_last_rows
 
 _SPACE_HELP = (
     "NAME=A,B,C sets an axis, and NAME alone adds one with its usual values. Repeat for more. "
@@ -49,6 +49,7 @@ def tune(
         _print_table(result.trials)
         split = "test" if "test" in (metrics := result.best.metrics) else "validation"
         print(f"Best run: {result.best.path}, {split} {summary(metrics[split])}")
+        print_last_rows(metrics)
         print_cautions(metrics[split])
 
 

@@ -20,7 +20,7 @@ def why(
     class_names: options.ClassNames = None,
     white: options.White = None,
 ) -> None:
-    """Print the questions on one input's path, each with its probability."""
+    """Explain one answer: the questions on its path, and what each column of a row did."""
     from keras_softtree import explain
 
     decision = explain.why(

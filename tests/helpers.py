@@ -33,6 +33,13 @@ def stripes(rows=60, side=8, classes=3, seed=0):
     return {"x_train": images, "y_train": labels}
 
 
+def rows_of(schema, count):
+    """A data set with no inputs, which is enough to resolve settings."""
+    from keras_softtree.data import Dataset, Split
+
+    return Dataset("", schema, Split(None, range(count), np.arange(count) % 2), None, None)
+
+
 def write_class_folders(root, rows=18, names=("ant", "bee", "cat"), side=8):
     from PIL import Image
 

@@ -82,6 +82,6 @@ def test_each_command_says_when_a_model_ignores_the_rare_class(tmp_path, monkeyp
         assert "balanced" in printed.lower()
     assert pd.read_csv("runs/compare-t/comparison.csv")["test_balanced_error_percent"][0] == 50
     figures = json.loads(softtree("evaluate", "run", "t.csv", "--json").stdout)
-    assert figures["confusion"] == [[0, 20], [0, 380]]
+    assert figures["confusion"] == [[0, 4], [0, 76]]
     softtree("explain", "run", "t.csv", "--out", "report.html")
     assert "never predicts &#39;&lt;yes&gt;" in (tmp_path / "report.html").read_text()

@@ -170,7 +170,7 @@ def test_a_single_file_replaces_only_one_of_ours(digits_run, tmp_path):
 def test_brackets_and_wildcards_in_a_path_are_plain_text(tmp_path):
     folder = tmp_path / "models [2027] *?"
     run = train(DATA, folder / "run", TINY, tensorboard=True)
-    wanted = evaluate(run, DATA)["cross_entropy"]
+    wanted = evaluate(run, DATA, all_rows=True)["cross_entropy"]
     for path in (export(run, folder / "m").path, export(run, folder / "m.tflite", "tflite").path):
         assert evaluate(path, DATA)["cross_entropy"] == pytest.approx(wanted, abs=1e-4)
 

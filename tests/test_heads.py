@@ -3,7 +3,6 @@
 import ast
 import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -19,7 +18,7 @@ from keras_softtree.search import tune
 from keras_softtree.settings import OPTIONS
 from keras_softtree.training import Settings, train
 from keras_softtree.training.resolving import inapplicable, resolve
-from tests.helpers import ROOT, assert_one_message, softtree, stripes
+from tests.helpers import ROOT, assert_one_message, rows_of, softtree, stripes
 
 SOURCE = [*ROOT.glob("keras_softtree/**/*.py"), *ROOT.glob("softtree_cli/*.py")]
 SCHEMAS = {
@@ -39,7 +38,7 @@ VALUES = {
 
 
 def dataset(kind):
-    return SimpleNamespace(schema=SCHEMAS[kind], train=range(1000), validation=None)
+    return rows_of(SCHEMAS[kind], 1000)
 
 
 @pytest.mark.parametrize("head", HEADS)

@@ -4,7 +4,6 @@ import json
 import shutil
 import zipfile
 from dataclasses import replace
-from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -21,7 +20,7 @@ from keras_softtree.runs import Run, keras_file
 from keras_softtree.search import Search, tune
 from keras_softtree.training import Settings, train
 from keras_softtree.training.resolving import inapplicable, resolve
-from tests.helpers import ROOT, assert_same_figures, softtree
+from tests.helpers import ROOT, assert_same_figures, rows_of, softtree
 from tests.tables.pets import pets
 
 FASHION = ROOT / "saved_models" / "fashion_mnist"
@@ -66,7 +65,7 @@ def test_the_pretrained_run_is_whole_and_small():
 def test_the_pretrained_run_has_the_default_recipe():
     """If the recipe moves on, keep this run under `tests/stored`, and train a new one."""
     run = Run(FASHION / "run")
-    dataset = SimpleNamespace(schema=run.schema, train=range(60_000), validation=None)
+    dataset = rows_of(run.schema, 60_000)
     today = resolve(Settings(seed=1), dataset, 1).to_json()
     applied = run.settings.keys() - inapplicable(Settings(), dataset).keys()
     assert {name: run.settings[name] for name in applied} == {name: today[name] for name in applied}

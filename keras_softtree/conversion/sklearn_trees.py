@@ -27,6 +27,20 @@ def from_sklearn(estimator: Any, *, stop_purity: float = 1.0) -> ClassicTrees:
     return read_trees(estimator, stop_purity)[1]
 
 
+def from_spent_forest(forest: Any, *, stop_purity: float = 1.0) -> ClassicTrees:
+    """As `from_sklearn`, but it empties the forest, so that the two never fill memory at once.
+
+    The first tree alone is checked against its source.
+    """
+    from_sklearn(forest.estimators_[0])
+    trees, classes = [], hasattr(forest, "classes_")
+    while forest.estimators_:
+        nodes = _nodes(forest.estimators_.pop(0).tree_, classes, stop_purity)
+        kinds = (np.int32, np.int32, np.int32, np.float32, np.bool, np.float32)
+        trees.append(Nodes(*map(np.array, nodes, kinds)))
+    return _layer(forest, trees)
+
+
 def read_trees(estimator: Any, stop_purity: float = 1.0) -> tuple[list[Nodes], ClassicTrees]:
     """The estimator's trees as arrays and as a layer, checked against its own answers."""
     from sklearn import base, ensemble, tree
@@ -62,11 +76,12 @@ def read_trees(estimator: Any, stop_purity: float = 1.0) -> tuple[list[Nodes], C
 
 def _layer(estimator: Any, trees: list[Nodes]) -> ClassicTrees:
     return ClassicTrees.from_nodes(
-        [tree._replace(value=tree.value / len(trees)) for tree in trees],
+        trees,
         estimator.n_features_in_,
         np.zeros(trees[0].value.shape[1]),
         ties_left=True,
         link="identity",
+        scale=1 / len(trees),
         feature_names=getattr(estimator, "feature_names_in_", None),
     )
 

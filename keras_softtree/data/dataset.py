@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_softtree.columns import Column
-from keras_softtree.data import categories
+from keras_softtree.data import categories, holding_out, outliers
 from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore, rows_per_chunk
 from keras_softtree.files import printable_path
@@ -17,6 +17,11 @@ from keras_softtree.trees.hierarchy import Hierarchy
 
 BATCH_ROWS = 256
 """Few enough for any backbone's feature maps."""
+TABLE_BATCH_ROWS = 8192
+
+
+def batch_rows(schema: Schema) -> int:
+    return TABLE_BATCH_ROWS if schema.is_table else BATCH_ROWS
 
 
 def held_out_rows(share: float, total: int) -> int:
@@ -35,6 +40,12 @@ class Split:
     """The file of each row of the store, if it came from one."""
     weights: np.ndarray | None = None
     """How much each row counts in training, above 0. By default, all alike."""
+    groups: np.ndarray | None = None
+    """A number for each row of the store. Rows that share one are held out together."""
+    times: np.ndarray | None = None
+    """The time of each row of the store, if the latest are the ones to hold out."""
+    role: str | None = None
+    """For rows to score that are not known to be new: "validation", "training" or "unchecked"."""
 
     @property
     def has_classes(self) -> bool:
@@ -51,6 +62,8 @@ class Split:
 
     def sample(self, count: int) -> "Split":
         """At most `count` rows, picked at random but always the same."""
+        if len(self) <= count:
+            return self
         return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
     def inputs(self, indices: Any = slice(None)) -> np.ndarray:
@@ -72,17 +85,28 @@ class Split:
             yield take(self.rows[part]), self.targets[part]
 
     def hold_out(self, count: int, seed: int) -> tuple["Split", "Split"]:
-        """Split off up to `count` rows, from each class in proportion. Every class keeps a row."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        classes = self.targets[order] if self.has_classes else np.zeros(len(self), int)
-        sizes = np.bincount(classes)
-        by_class = np.argsort(classes, kind="stable")
-        rank = np.empty(len(self))
-        rank[by_class] = np.arange(len(self)) - (np.cumsum(sizes) - sizes)[classes[by_class]]
-        share = (rank + 1) / sizes[classes]
-        count = min(count, int((share < 1).sum()))
-        order = order[np.argsort(share, kind="stable")]
-        return self.subset(np.sort(order[count:])), self.subset(np.sort(order[:count]))
+        """Split off about `count` rows: the latest, whole groups, or each class in proportion."""
+        held = self._queue(seed).first(count) if count else np.zeros(len(self), bool)
+        return self.subset(~held), self.subset(held)
+
+    def folds(self, count: int, seed: int) -> list[tuple["Split", "Split"]]:
+        """For each fold, the rows to train on and to score, chosen as by `hold_out`."""
+        masks = self._queue(seed).folds(count)
+        return [(self.subset(rest), self.subset(held)) for rest, held in masks]
+
+    def _queue(self, seed: int) -> holding_out.Queue:
+        classes = self.targets if self.has_classes else np.zeros(len(self), int)
+        groups, times = (None if x is None else x[self.rows] for x in (self.groups, self.times))
+        return holding_out.queue(classes, groups, times, seed)
+
+
+class Order(NamedTuple):
+    """An order that a table's rows are plainly in."""
+
+    column: str
+    """One that shows it."""
+    times: np.ndarray
+    """As for `Split`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +118,9 @@ class Dataset:
     train: Split
     validation: Split | None
     test: Split | None
+    order: Order | None = None
+    wild: Split | None = None
+    """Rows that `for_training` left out, since their targets are taken for mistakes."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -106,20 +133,34 @@ class Dataset:
         )
         digest = hashlib.sha256(text.encode())
         if schema.is_table:
-            digest.update(repr((schema.columns, schema.target)).encode())
+            columns = [
+                f"Column(name={c.name!r}, categories={c.categories!r})"
+                for c in schema.columns or ()
+            ]
+            listed = ", ".join(columns) + "," * (len(columns) == 1)
+            digest.update(f"(({listed}), {schema.target!r})".encode())
         for split in (self.train, self.validation, self.test):
             if split is not None:
                 digest.update(split.store.digest.encode())
                 digest.update(split.rows.tobytes() + split.targets.tobytes())
+                for keys in (split.groups, split.times):
+                    digest.update(b"" if keys is None else keys.tobytes())
         return digest.hexdigest()
 
     def for_training(self, validation_rows: int, seed: int) -> "Dataset":
         """Hold out rows to validate on. A table keeps the categories of the other rows only."""
-        rows, held = self.train.hold_out(validation_rows, seed)
-        divided = replace(self, train=rows, validation=held or self.validation)
-        if self.schema.columns is None:
+        schema, rows, wild = self.schema, self.train, self.wild
+        if schema.is_table and not schema.is_classification and not schema.is_legacy and not wild:
+            wild = rows.subset(far := outliers.wild_rows(rows.targets))
+            rows = rows.subset(np.delete(np.arange(len(rows)), far))
+        rows, held = rows.hold_out(validation_rows, seed)
+        divided = replace(self, train=rows, validation=held or self.validation, wild=wild or None)
+        if schema.columns is None:
             return divided
-        return divided.with_columns(categories.commonest(self.schema.columns, rows.inputs()))
+        fitted = categories.fit_columns(
+            schema.columns, rows.inputs(), rows.targets, schema.class_names
+        )
+        return divided.with_columns(fitted)
 
     def with_hierarchy(self, hierarchy: Hierarchy | None) -> "Dataset":
         """The same data, for a model whose hierarchy has been found already."""
@@ -134,11 +175,22 @@ class Dataset:
 
         @cache
         def recoded(store: RowStore) -> RowStore:
-            codes = store.take(np.arange(store.count))
-            return RowStore.of(categories.recoded(codes, before, columns))
+            if all(column.categories is None for column in columns):
+                return store
+            codes, rows = store.take(np.arange(store.count)), self.train
+            codes = categories.recoded(codes, before, columns)
+            if store is rows.store and any(column.means for column in columns):
+                own = codes[rows.rows]
+                units = rows.rows if rows.groups is None else rows.groups[rows.rows]
+                averaged = categories.measures(rows.targets, self.schema.class_names)
+                categories.cross_fit(columns, own, averaged, units)
+                codes[rows.rows] = own
+            return RowStore.of(codes)
 
-        splits: list[Any] = [
-            split and replace(split, store=recoded(split.store))
-            for split in (self.train, self.validation, self.test)
-        ]
-        return Dataset(self.source, replace(self.schema, columns=columns), *splits)
+        splits: dict[str, Any] = {
+            name: split and replace(split, store=recoded(split.store))
+            for name in ("train", "validation", "test", "wild")
+            for split in [getattr(self, name)]
+        }
+        schema = replace(self.schema, columns=columns, input_shape=(len(columns),))
+        return replace(self, schema=schema, **splits)

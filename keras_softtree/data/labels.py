@@ -1,5 +1,7 @@
 """From labels as a source has them to a model's class numbers or regression targets."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from keras_softtree.data.schema import Schema
@@ -11,15 +13,16 @@ from keras_softtree.names import numbers_by_name
 def find_classes(labels: Labels, where: str) -> tuple[str, ...]:
     """The class names of training labels: the source's own, or else the sorted values."""
     values = _class_values(labels, where)
-    present = np.unique(values).tolist()
+    is_indexed = _is_indexed(labels, values)
+    present = (np.bincount(values).nonzero()[0] if is_indexed else np.unique(values)).tolist()
     if values.dtype.kind == "i" and present[0] < 0 and present != [-1, 1]:
         raise InputError(
             f"The label {present[0]} in {where} is outside the classes, which count from 0. "
             "Leave out unlabelled rows."
         )
-    names = tuple(labels.names if _is_indexed(labels, values) else map(str, present))  # type: ignore[arg-type]
+    names = tuple(labels.names if is_indexed else map(str, present))  # type: ignore[arg-type]
     if len(present) < 2:
-        only = names[present[0]] if _is_indexed(labels, values) else present[0]
+        only = names[present[0]] if is_indexed else present[0]
         raise InputError(f"There is a single class, '{only}', in {where}. Two or more are needed.")
     if len(present) > max(20, len(values) * 0.9):
         raise InputError(
@@ -27,6 +30,12 @@ def find_classes(labels: Labels, where: str) -> tuple[str, ...]:
             f"{len(values):,} rows). For a numeric target, set the task to regression."
         )
     return names
+
+
+def has_rare_class(sizes: Iterable[int]) -> bool:
+    """Whether one class has more than four times the rows of another that has any."""
+    present = [size for size in sizes if size]
+    return bool(present and max(present) > 4 * min(present))
 
 
 def are_numbered(labels: Labels) -> bool:
@@ -37,7 +46,7 @@ def are_numbered(labels: Labels) -> bool:
 def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     """Targets as `Split` holds them."""
     if not schema.is_classification:
-        targets = regression_targets(labels, where)
+        targets = regression_targets(labels, where, np.float64 if schema.origin else np.float32)
         if targets.shape[1] != schema.outputs:
             raise InputError(
                 f"The targets in {where} have {targets.shape[1]} columns, and the model has "
@@ -45,11 +54,11 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
             )
         return targets
     values = _class_values(labels, where)
-    present, inverse = np.unique(values, return_inverse=True)
     classes = schema.class_names or ()
     indexed = _is_indexed(labels, values)
     if indexed and tuple(labels.names or ()) == classes:
         return values.astype(np.int32)
+    present, inverse = np.unique(values, return_inverse=True)
     names = [labels.names[v] if labels.names and indexed else str(v) for v in present.tolist()]
     numbers = numbers_by_name(names, classes)
     if labels.numbered and values.dtype.kind == "i":
@@ -64,11 +73,11 @@ def encode(labels: Labels, schema: Schema, where: str) -> np.ndarray:
     return np.array(numbers, np.int32)[inverse]
 
 
-def regression_targets(labels: Labels, where: str) -> np.ndarray:
+def regression_targets(labels: Labels, where: str, dtype: type = np.float32) -> np.ndarray:
     if labels.names is not None or labels.values.dtype.kind not in "buif":
         raise InputError(f"Regression needs numeric targets, and there are classes in {where}.")
     with np.errstate(over="ignore"):
-        targets = labels.values.astype(np.float32).reshape(len(labels.values), -1)
+        targets: np.ndarray = labels.values.astype(dtype).reshape(len(labels.values), -1)
     if not np.isfinite(targets).all():
         raise InputError(f"There are NaN or infinite targets in {where}.")
     return targets
@@ -120,14 +129,14 @@ def _class_values(labels: Labels, where: str) -> np.ndarray:
         )
     if values.dtype.kind in "US":
         return np.strings.strip(np.strings.decode(values) if values.dtype.kind == "S" else values)
-    if not np.isfinite(values).all():
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise InputError(f"There are NaN or infinite labels in {where}.")
     if values.dtype.kind == "f" and (values % 1).any():
         raise InputError(
             f"The label {values[values % 1 != 0][0]:g} in {where} is not a class number. "
             "For a numeric target, set the task to regression."
         )
-    values = values.astype(np.int64)
+    values = values.astype(np.int64, copy=False)
     if labels.names is not None:
         outside = values[(values < 0) | (values >= len(labels.names))]
         if outside.size:

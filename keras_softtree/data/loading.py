@@ -10,9 +10,10 @@ from keras_softtree.data import arrays, catalog, folders, scale, tf_datasets
 from keras_softtree.data.dataset import Dataset, Split
 from keras_softtree.data.labels import are_numbered, encode, find_classes, regression_targets
 from keras_softtree.data.schema import Schema
-from keras_softtree.data.source import Part, Source, as_path, is_table
+from keras_softtree.data.source import TABLE_FILES, Part, Source, as_path, is_table
 from keras_softtree.data.store import RowStore
-from keras_softtree.errors import InputError
+from keras_softtree.errors import InputError, listing
+from keras_softtree.settings import OPTIONS, TABLE_CHOICES
 
 Data: TypeAlias = Any
 """A path, a TFDS name, arrays named as in an `.npz`, a DataFrame, a `tf.data.Dataset`, or None for
@@ -29,10 +30,9 @@ def load_dataset(
     *,
     regression: bool | None = None,
     image_shape: tuple[int, ...] | None = None,
-    target: str | None = None,
-    categorical: Collection[str] = (),
-    ignore: Collection[str] = (),
     jpeg_draft: bool = True,
+    stored: Schema | None = None,
+    **choices: Any,
 ) -> Dataset:
     """Read and check all of DATA for training.
 
@@ -41,19 +41,26 @@ def load_dataset(
         regression: Whether the labels are values, not classes. By default they are classes, but
             in a table the target's values decide.
         image_shape: `(height, width)` or `(height, width, channels)` to bring pictures to.
-        target: For a table, the column to predict.
-        categorical: For a table, the columns whose numbers are categories.
-        ignore: For a table, the columns to leave out.
         jpeg_draft: Shrink large JPEGs while decoding them, which is several times faster.
+        stored: The schema of a run on this table, to read it as that run did.
+        choices: For a table, these fields of `Settings`: `target`, `categorical`, `numeric`,
+            `ignore`, `missing`, `date_order`, `decimal`, `test`, `group` and `time`.
     """
+    if unknown := choices.keys() - set(TABLE_CHOICES):
+        raise TypeError(f"load_dataset takes no {listing(unknown)}.")
+    given = {
+        name: OPTIONS[name].kind.check(name, value)
+        for name, value in choices.items()
+        if value is not None and not (isinstance(value, Collection) and len(value) == 0)
+    }
     if is_table(data):
-        from keras_softtree.data import tables  # pandas is slow to import.
+        from keras_softtree.data.tables import loading as tables  # pandas is slow to import.
 
-        return tables.load_table(data, target, regression, categorical, ignore)
-    if target is not None or categorical or ignore:
+        return tables.load_table(data, tables.Choices(**given), regression, stored)
+    if given:
         raise InputError(
-            f"Only a table has columns to name, and {_title(data)} is not a .csv, .tsv, .csv.gz "
-            "or .parquet file."
+            f"Only a table has columns to name with `{next(iter(given))}`, and {_title(data)} is "
+            f"not {TABLE_FILES}."
         )
     source = _open(data, labelled=True)
     title = source.title
@@ -125,10 +132,10 @@ def load_inputs(data: Data, schema: Schema) -> Split:
 
 def _load(data: Data, schema: Schema, prefer: str, labelled: bool) -> Split:
     if is_table(data) != schema.is_table:
-        takes = "a table: a .csv, .tsv, .csv.gz or .parquet file" if schema.is_table else "no table"
+        takes = f"a table: {TABLE_FILES}" if schema.is_table else "no table"
         raise InputError(f"Cannot use {_title(data)}: the model takes {takes}.")
     if schema.is_table:
-        from keras_softtree.data import tables
+        from keras_softtree.data.tables import loading as tables
 
         return tables.load_table_rows(data, schema, labelled)
     source = _open(data, labelled)
@@ -157,8 +164,8 @@ def _open(data: Data, labelled: bool) -> Source:
     kinds = "a folder of class folders" if labelled else "an image, a folder of images"
     raise InputError(
         f"Cannot use {as_path(data) or type(data).__name__}: expected {kinds}, an .npz, a .csv, "
-        ".tsv or .parquet table, or a TFDS name. Python also takes a dictionary of arrays, such as "
-        "{'x': x, 'y': y}, a DataFrame or a tf.data.Dataset."
+        ".tsv, .xlsx or .parquet table, or a TFDS name. Python also takes a dictionary of arrays, "
+        "such as {'x': x, 'y': y}, a DataFrame or a tf.data.Dataset."
     )
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
+
+import numpy as np
 
 from keras_softtree.columns import Column
 from keras_softtree.data.scale import PixelScale
@@ -37,6 +39,14 @@ class Schema:
     """Whether large JPEGs are shrunk while they are decoded, which changes pixels slightly."""
     hierarchy: Hierarchy | None = field(default=None, compare=False)
     """How the model's tree groups the classes, if it has a leaf for each."""
+    target_reading: Column | None = field(default=None, compare=False)
+    """For a table, how the target's cells are read."""
+    delimiter: str | None = field(default=None, compare=False)
+    """That of the training table, if it was a text file."""
+    origin: tuple[float, ...] | None = None
+    """For large targets that differ little: the head predicts their differences from these."""
+    threshold: float | None = field(default=None, compare=False)
+    """With two classes, the probability above which the second is predicted, if not a half."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
@@ -46,7 +56,7 @@ class Schema:
         shape = tuple(map(int, content["input_shape"]))
         columns = content.get("columns") and tuple(map(Column.from_json, content["columns"]))
         names = names and tuple(map(str, names))
-        # Older records lack the last four fields. Names that we sorted, or that are the labels
+        # Older records lack the later fields. Names that we sorted, or that are the labels
         # themselves, may or may not have been numbered in the training data.
         numbered = bool(names) and list(names) != sorted(names) and not any(map(str.isdigit, names))
         return cls(
@@ -56,11 +66,17 @@ class Schema:
             jpeg_draft=content.get("jpeg_draft", False),
             hierarchy=content.get("hierarchy")
             and Hierarchy.read(content["hierarchy"], None, outputs),
+            target_reading=(reading := content.get("target_reading")) and Column.from_json(reading),
+            delimiter=content.get("delimiter"),
+            origin=(origin := content.get("origin")) and tuple(map(float, origin)),
+            threshold=content.get("threshold"),
         )
 
     def to_json(self) -> dict[str, Any]:
-        content = asdict(replace(self, hierarchy=None))
-        content["hierarchy"] = self.hierarchy and self.hierarchy.to_json()
+        content = {each.name: getattr(self, each.name) for each in fields(self)}
+        content["columns"] = self.columns and [column.to_json() for column in self.columns]
+        for name in ("hierarchy", "target_reading"):
+            content[name] = content[name] and content[name].to_json()
         return {"white" if k == "pixel_max" else k: value for k, value in content.items()}
 
     def overridden(
@@ -78,6 +94,26 @@ class Schema:
                 raise InputError("`target` applies only to a model that takes a table.")
             given["target"] = target
         return replace(self, **given)
+
+    def class_scores(self, probabilities: Any) -> Any:
+        """What a prediction is the largest of: the probabilities, weighed by any threshold."""
+        if self.threshold is None:
+            return probabilities
+        return probabilities * np.array([self.threshold, 1 - self.threshold], np.float32)
+
+    def predicted(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class number of each row."""
+        return np.asarray(self.class_scores(probabilities).argmax(axis=-1))
+
+    def threshold_in_words(self, number: int) -> str:
+        assert self.threshold is not None
+        least = self.threshold if number else 1 - self.threshold
+        return f"'{(self.class_names or ())[number]}' above a probability of {least:.3g}"
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it is a table of a run in format 3 or older, which is prepared as it was then."""
+        return any(column.legacy for column in self.columns or ())
 
     @property
     def is_classification(self) -> bool:

@@ -10,8 +10,13 @@ import numpy as np
 from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+TABLE_FILES = "a .csv, .tsv, .csv.gz, .xlsx or .parquet file"
+
+_TABLE_SUFFIXES = {
+    "text": tuple(f".{name}{end}" for name in ("csv", "tsv", "tab", "txt") for end in ("", ".gz")),
+    "parquet": (".parquet", ".pq"),
+    "workbook": (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"),
+}
 
 
 def as_path(data: Any) -> Path | None:
@@ -22,9 +27,12 @@ def is_table(data: Any) -> bool:
     """Whether DATA is a DataFrame or a table's file. This does not import pandas."""
     if (path := as_path(data)) is None:
         return hasattr(data, "iloc")
+    return table_kind(path) is not None and not path.is_dir()
+
+
+def table_kind(path: Path) -> str | None:
     name = path.name.lower()
-    suffix_fits = name.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
-    return (suffix_fits or name.endswith(PARQUET_SUFFIXES)) and not path.is_dir()
+    return next((kind for kind, ends in _TABLE_SUFFIXES.items() if name.endswith(ends)), None)
 
 
 class Labels(NamedTuple):

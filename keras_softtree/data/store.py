@@ -7,6 +7,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,11 +32,16 @@ class RowStore:
     """
 
     def __init__(
-        self, chunks: Iterable[np.ndarray], count: int, shape: tuple[int, ...], dtype: type
+        self,
+        chunks: Iterable[np.ndarray],
+        count: int,
+        shape: tuple[int, ...],
+        dtype: type,
     ) -> None:
-        self.count, self.shape, self.dtype = count, shape, np.dtype(dtype)
+        self.count, self.shape = count, shape
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.row_bytes = math.prod(shape) * self.dtype.itemsize
-        self._memory = None
+        self._memory: Any = None
         if count * self.row_bytes <= _MOST_BYTES_IN_MEMORY:
             self._memory = np.empty((count, *shape), self.dtype)
         else:
@@ -62,11 +69,30 @@ class RowStore:
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "RowStore":
-        return cls([rows], len(rows), rows.shape[1:], np.float32)
+        """A store that holds this array itself. What describes it is worked out when needed."""
+        store = cls.__new__(cls)
+        store._memory = np.ascontiguousarray(rows, np.float32)
+        store.count, store.shape, store.dtype = len(rows), rows.shape[1:], np.dtype(np.float32)
+        store.row_bytes = 4 * math.prod(store.shape)
+        return store
+
+    @cached_property
+    def low(self) -> float:
+        return float(np.min(self._memory))
+
+    @cached_property
+    def high(self) -> float:
+        return float(np.max(self._memory))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.shape).encode())
+        digest.update(self._memory.data)
+        return digest.hexdigest()
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return these rows, as float32."""
-        return self.take_as_stored(indices).astype(np.float32)
+        return self.take_as_stored(indices).astype(np.float32, copy=self._memory is None)
 
     def take_as_stored(self, indices: np.ndarray) -> np.ndarray:
         if self._memory is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_softtree.estimators.base import Classifier, Regressor
+from keras_softtree.estimators.tasks import Classifier, Regressor
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -17,7 +17,17 @@ class _Shared:
     learning_rate: float | None = None
     validation_fraction: float | None = None
     patience: int | None = None
+    categorical: Any = None
+    missing: Any = None
+    date_order: str | None = None
+    decimal: str | None = None
+    numeric: Any = None
     random_state: Any = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Classes:
+    class_weight: Any = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -34,7 +44,8 @@ class _Forest(_Shared):
     row_fraction: float | None = None
 
 
-class SoftTreeClassifier(_Tree, Classifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class SoftTreeClassifier(_Classes, _Tree, Classifier):
     """One soft tree for classes.
 
     >>> SoftTreeClassifier(depth=3)
@@ -46,7 +57,8 @@ class SoftTreeRegressor(_Tree, Regressor):
     """One soft tree for one or more numeric targets."""
 
 
-class SoftForestClassifier(_Forest, Classifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class SoftForestClassifier(_Classes, _Forest, Classifier):
     """A soft forest for classes."""
 
 

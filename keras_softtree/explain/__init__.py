@@ -1,9 +1,10 @@
 """Reading a tree: its nodes on any data, one input's path, a report, and pruning."""
 
-from keras_softtree.explain.asking import why
+from keras_softtree.explain.asking import explain_input, why
 from keras_softtree.explain.command import explain_run
-from keras_softtree.explain.decision import Decision, explain_input
+from keras_softtree.explain.decision import Decision
 from keras_softtree.explain.description import TreeDescription, describe_tree
+from keras_softtree.explain.effects import Effects
 from keras_softtree.explain.importance import feature_importance
 from keras_softtree.explain.plotting import plot_decision, plot_tree
 from keras_softtree.explain.pruning import Pruned, prune, prune_run
@@ -12,6 +13,7 @@ from keras_softtree.explain.text import export_text
 
 __all__ = [
     "Decision",
+    "Effects",
     "Pruned",
     "TreeDescription",
     "describe_tree",

@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_softtree.data import load_split
 from keras_softtree.data.loading import Data
 from keras_softtree.explain import page, report, text
 from keras_softtree.explain.description import describe
-from keras_softtree.explain.importance import shuffled_columns
 from keras_softtree.explain.tree_model import TreeModel, has_single_tree
-from keras_softtree.opening import ModelSource, load_model, predictor_of
-from keras_softtree.scoring import score
+from keras_softtree.opening import ModelSource, load_model, load_to_score, predictor_of
+from keras_softtree.progress import note
+from keras_softtree.scoring import cautions, score
+from keras_softtree.scoring.importance import shuffled_columns
 
 
 def explain_run(
@@ -32,13 +32,19 @@ def explain_run(
     if out is not None:
         page.check_path(Path(out))
     loaded = load_model(path, class_names, white, target)
-    if has_single_tree(loaded) or not (schema := loaded.flat_schema()).is_table:
-        tree = describe(TreeModel(loaded), data)
+    if has_single_tree(loaded) or not loaded.flat_schema().is_table:
+        source = TreeModel(loaded)
+        tree = describe(source, load_to_score(path, data, source.schema))
         if out is not None:
             report.write_report(tree, out, title)
-        return text.export_text(tree)
-    predictor, split = predictor_of(loaded), load_split(data, schema)
-    importance = shuffled_columns(predictor, split)
-    if out is not None:
-        report.write_importance_report(score(predictor, split), importance, out, title)
-    return text.importance_text(importance, schema.is_classification)
+        shown, figures = text.export_text(tree), tree.figures
+    else:
+        predictor = predictor_of(loaded)
+        split = load_to_score(path, data, predictor.schema)
+        importance, figures = shuffled_columns(predictor, split), score(predictor, split)
+        if out is not None:
+            report.write_importance_report(figures, importance, out, title)
+        shown = text.importance_text(importance, figures)
+    if "split" in figures:
+        note(cautions(figures)[0])
+    return shown

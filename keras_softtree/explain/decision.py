@@ -1,29 +1,24 @@
 """Why one input got its answer."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from keras_softtree.columns import Column
-from keras_softtree.data import load_inputs
-from keras_softtree.data.loading import check_scale
-from keras_softtree.data.store import RowStore
-from keras_softtree.errors import InputError
+from keras_softtree.explain.effects import Effects
 from keras_softtree.explain.evidence import path_evidence
 from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
-from keras_softtree.explain.words import cell_text, side_of, values_text
+from keras_softtree.explain.words import Alternative, Answer, answer_in_words, cell_text, side_of
 from keras_softtree.layers import ClassTree
 from keras_softtree.names import one_line
-from keras_softtree.opening import ModelSource, load_model
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring.calibration import DOUBTFUL
 from keras_softtree.trees.shape import path_to
-from keras_softtree.trees.splits import ThresholdSplits
+from keras_softtree.trees.splits import LinearSplits, ThresholdSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,20 +37,10 @@ class Step:
         return self.probability < DOUBTFUL
 
 
-class Alternative(NamedTuple):
-    prediction: str
-    probability: float
-
-
 @dataclass(frozen=True, eq=False)
 class Decision:
     inputs: np.ndarray
-    outputs: np.ndarray
-    prediction: str
-    probability: float | None
-    """Of the prediction. None for regression."""
-    alternative: Alternative | None
-    """The likeliest other class."""
+    answer: Answer
     steps: list[Step]
     leaf: int
     leaf_probability: float
@@ -68,6 +53,26 @@ class Decision:
     """The likeliest leaf besides `leaf`."""
     runner_up_probability: float
     columns: tuple[Column, ...] | None = None
+    effects: Effects | None = None
+    """For a table: what each column does to the answer, through the gates and the leaves."""
+
+    @property
+    def outputs(self) -> np.ndarray:
+        return self.answer.outputs
+
+    @property
+    def prediction(self) -> str:
+        return self.answer.prediction
+
+    @property
+    def probability(self) -> float | None:
+        """Of the prediction. None for regression."""
+        return self.answer.probability
+
+    @property
+    def alternative(self) -> Alternative | None:
+        """The likeliest other class."""
+        return self.answer.alternative
 
     def reason(self, step: Step) -> str:
         """For a table, the cells that most moved a gate towards the branch taken."""
@@ -81,12 +86,9 @@ class Decision:
             sentences = [f"This path carries {self.leaf_probability:.1%} of the answer."]
         else:
             sentences = [f"The steps multiply to {self.leaf_probability:.3f}."]
-        if self.leaf_class not in (None, self.prediction):
+        if self.leaf_class not in (None, self.prediction) and not self.answer.threshold:
             sentences.append(f"It ends at {self.leaf_class}, but the leaves overrule that.")
-        if (other := self.alternative) and other.probability:
-            chance = f"{other.probability:.3f}" if other.probability >= 5e-4 else "under 0.001"
-            sentences.append(f"The likeliest other answer is {other.prediction}, with {chance}.")
-        return sentences
+        return sentences + self.answer.remarks
 
     def to_json(self) -> dict[str, Any]:
         """What `softtree why --json` prints."""
@@ -100,59 +102,25 @@ class Decision:
             }
             for step in self.steps
         ]
-        return {
-            "prediction": self.prediction,
-            "probability": self.probability,
+        return self.answer.to_json() | {
             "steps": steps,
             "path_probability": self.leaf_probability,
             "is_mixture": self.is_mixture,
             "leaf": self.leaf,
             "leaf_class": self.leaf_class,
-            "alternative": self.alternative and self.alternative._asdict(),
-            **({"values": self.outputs.tolist()} if self.probability is None else {}),
+            **(self.effects.as_fields() if self.effects else {}),
         }
 
     def __str__(self) -> str:
-        chance = "" if self.probability is None else f", with {self.probability:.3f}"
         turns = [
             f"  {step.probability:.3f}  {step.question}  → {step.answer}"
             + (f", as {reason}" if (reason := self.reason(step)) else "")
             + ("  (doubtful)" if step.is_doubtful else "")
             for step in self.steps
         ]
-        lines = [f"Prediction: {self.prediction}{chance}", *turns, *self.remarks()]
+        effects = self.effects.lines() if self.effects else []
+        lines = [self.answer.heading, *turns, *self.remarks(), *effects]
         return "\n".join(one_line(line, 1000) for line in lines)
-
-
-def explain_input(
-    model: ModelSource,
-    row: np.ndarray | Mapping[str, Any] | pd.Series,
-    *,
-    baseline: np.ndarray | float = 0.0,
-    class_names: Sequence[str] | None = None,
-) -> Decision:
-    """Follow one input down a model's last tree.
-
-    A class tree is followed to its prediction, so the steps multiply to that probability. Other
-    trees are followed along their likelier branches.
-
-    The evidence is the integrated gradient (Sundararajan, Taly and Yan, 2017) of each gate's
-    logit. It sums to about the change in that logit from `baseline` to the input. For a table it
-    is each column's part of the logit, measured from the mean training row.
-
-    Args:
-        model: A run folder, a `.keras` file or a Keras model.
-        row: One input, with no batch axis, or a table's cells by column.
-        baseline: The input that stands for "nothing": black by default, or say the mean image.
-        class_names: For a Keras model, the names of its classes.
-    """
-    source = TreeModel(load_model(model, class_names))
-    if isinstance(row, Mapping | pd.Series):
-        row = load_inputs(pd.DataFrame([dict(row)]), source.schema).inputs()[0]
-    row = _checked(source, np.asarray(row, np.float32))
-    if not source.schema.is_table:
-        check_scale(RowStore.of(row[None]), source.schema, "the row")
-    return decide(source, row, baseline)
 
 
 @without_tf32()
@@ -177,15 +145,10 @@ def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float = 0.
 
     reach = np.asarray(tree.leaf_probabilities(features))[0]
     other_leaf = next(int(index) for index in np.argsort(-reach, kind="stable") if index != leaf)
-    likeliest = np.argsort(-outputs, kind="stable")[:2]
-    ranked = [Alternative(names[k], float(outputs[k])) for k in likeliest] if names else []
     hierarchy = source.schema.hierarchy
     return Decision(
         inputs=row,
-        outputs=outputs,
-        prediction=ranked[0].prediction if ranked else values_text(outputs),
-        probability=ranked[0].probability if ranked else None,
-        alternative=ranked[1] if ranked else None,
+        answer=answer_in_words(source.schema, outputs),
         steps=steps,
         leaf=leaf,
         leaf_probability=float(taken.prod()),
@@ -203,13 +166,13 @@ def _in_words(source: TreeModel, gate: int, child: int, features: np.ndarray) ->
     if source.terms and isinstance(splits := source.splits, ThresholdSplits):
         rule = threshold_rule(source, splits, source.shape.position[gate], np.isnan(features))
         return f"{rule.condition}?", "yes" if child % 2 else "no"
+    if (columns := source.schema.columns) and isinstance(splits := source.splits, LinearSplits):
+        variances: dict[str, float] = defaultdict(float)
+        for term, weight in zip(
+            source.terms, splits.kernel[:, source.shape.position[gate]], strict=True
+        ):
+            own = 1 if term.kind == "number" else term.centre * (1 - term.centre)
+            variances[columns[term.column].name] += own * weight**2
+        strongest = ", ".join(sorted(variances, key=variances.__getitem__, reverse=True)[:2])
+        return f"Gate {gate}, mostly on {strongest}: left or right?", side_of(child)
     return f"Gate {gate}: left or right?", side_of(child)
-
-
-def _checked(source: TreeModel, row: np.ndarray) -> np.ndarray:
-    shape = source.schema.input_shape
-    if np.squeeze(row).shape != tuple(size for size in shape if size != 1):
-        raise InputError(f"The model takes rows of shape {shape}. Received: {row.shape}.")
-    if (source.loaded.refuses_nan or not source.terms) and not np.isfinite(row).all():
-        raise InputError("The row has NaN or infinite values.")
-    return row.reshape(shape)

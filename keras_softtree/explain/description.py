@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from keras_softtree.data import Schema, Split, load_split
+from keras_softtree.data import Schema, Split
+from keras_softtree.data.dataset import batch_rows
 from keras_softtree.data.loading import Data
-from keras_softtree.explain.importance import shuffled_columns
 from keras_softtree.explain.mistakes import Confusions, find_confusions
 from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.explain.words import side_of
-from keras_softtree.opening import ModelSource, load_model
+from keras_softtree.opening import ModelSource, load_model, load_to_score
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import score
+from keras_softtree.scoring.importance import shuffled_columns
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.shape import path_to
 from keras_softtree.trees.statistics import NodeStatistics, commonest, node_statistics, rows_by_node
@@ -107,7 +108,7 @@ def describe_tree(
     white: float | None = None,
     target: str | None = None,
 ) -> TreeDescription:
-    """Send DATA's test split, or all of DATA if it has none, through a model's last tree.
+    """Send the rows that `evaluate` would score, or else the training rows, down the last tree.
 
     Args:
         model: A run folder, a `.keras` file or a Keras model.
@@ -116,27 +117,26 @@ def describe_tree(
         white: For a Keras model, the value of a white pixel. Image files need it.
         target: For a Keras model that takes a table, the column that it predicts.
     """
-    return describe(TreeModel(load_model(model, class_names, white, target)), data)
+    source = TreeModel(load_model(model, class_names, white, target))
+    return describe(source, load_to_score(model, data, source.schema))
 
 
 @without_tf32()
-def describe(source: TreeModel, data: Data) -> TreeDescription:
-    split, shape, names = (
-        load_split(data, source.schema),
-        source.shape,
-        source.schema.class_names,
-    )
+def describe(source: TreeModel, split: Split) -> TreeDescription:
+    schema, shape, names = source.schema, source.shape, source.schema.class_names
     depth = _drawn_depth(source)
     drawn_node = np.array([path_to(node)[: depth + 1][-1] for node in shape.leaf_nodes])
 
     batches = []
     input_sums: dict[int, Any] = defaultdict(float)
     feature_sums: dict[int, Any] = defaultdict(float)
-    for inputs, targets in split.batches():
+    for inputs, targets in split.batches(batch_rows(schema)):
         answers, features = source.predictor(inputs), source.features(inputs)
         assert answers.leaf is not None
         errors = _wrongness(answers.outputs, targets, source.schema)
-        batches.append((answers.leaf, answers.answer_leaf, answers.outputs.argmax(axis=1), errors))
+        batches.append(
+            (answers.leaf, answers.answer_leaf, schema.predicted(answers.outputs), errors)
+        )
         ends = drawn_node[answers.leaf]
         for node in np.unique(ends).tolist():
             input_sums[node] += inputs[ends == node].sum(axis=0, dtype=np.float64)
@@ -171,7 +171,8 @@ def _rules(source: TreeModel, split: Split) -> dict[int, Rule]:
 def _wrongness(outputs: np.ndarray, targets: np.ndarray, schema: Schema) -> np.ndarray:
     if not schema.is_classification:
         return np.abs(outputs - targets).mean(axis=1)
-    return outputs.max(axis=1) * (outputs.argmax(axis=1) != targets)
+    predicted = schema.predicted(outputs)
+    return outputs[range(len(targets)), predicted] * (predicted != targets)
 
 
 def _node_means(sums: dict[int, Any], nodes: dict[int, NodeStatistics]) -> dict[int, np.ndarray]:
@@ -191,7 +192,11 @@ def _examples(
 ) -> dict[int, np.ndarray]:
     # The mean of a mixed node lies between its classes, where the odd rows are. So rows are
     # ranked by how many share their leaf and class, and then by the distance to that leaf's mean.
-    features = (row for inputs, _ in split.batches() for row in source.features(inputs))
+    features = (
+        row
+        for inputs, _ in split.batches(batch_rows(source.schema))
+        for row in source.features(inputs)
+    )
     distance = np.array(
         [np.square(row - centres[end]).sum() for row, end in zip(features, ends, strict=True)]
     )

@@ -14,6 +14,7 @@ from keras_softtree.data import Split
 from keras_softtree.errors import InputError
 from keras_softtree.explain import images, words
 from keras_softtree.explain.decision import Decision
+from keras_softtree.explain.effects import Effects
 
 # The pages of every release have this security policy near their start.
 _SIGNATURE = b"img-src data:; style-src 'unsafe-inline'; script-src 'nonce-fold'"
@@ -80,8 +81,24 @@ def decision_view(decision: Decision, name: str, pictures: Pictures | None) -> d
     return {
         "name": name,
         "picture": pictures and pictures.of_input(decision.inputs),
+        "heat": None,
         "prediction": decision.prediction,
         "probability": decision.probability,
         "steps": [(step, evidence(step)) for step in decision.steps],
         "remarks": decision.remarks(),
+    }
+
+
+def effects_view(
+    effects: Effects, inputs: np.ndarray, name: str, pictures: Pictures | None
+) -> dict[str, Any]:
+    """The same, for an answer with no path."""
+    return {
+        "name": name,
+        "picture": pictures and pictures.of_input(inputs),
+        "heat": pictures and pictures.of_evidence(effects.evidence),
+        "prediction": effects.prediction,
+        "probability": effects.probability,
+        "steps": [],
+        "remarks": effects.answer.remarks,
     }

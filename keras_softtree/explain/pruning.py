@@ -4,7 +4,7 @@ import bisect
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,14 @@ import numpy as np
 
 from keras_softtree.data import Schema, Split, load_split
 from keras_softtree.data.dataset import held_out_rows
+from keras_softtree.data.known_rows import TRAINING, VALIDATION
 from keras_softtree.data.loading import Data, load_validation
 from keras_softtree.data.store import RowStore
 from keras_softtree.errors import InputError, check_number
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.layers import TreeLayer
 from keras_softtree.layers.column_codes import with_columns
-from keras_softtree.opening import ModelSource, find_model, load_model
+from keras_softtree.opening import ModelSource, find_model, known_rows, load_model, load_to_score
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.runtime import without_tf32
@@ -57,7 +58,8 @@ def prune(
     """Return a copy of a model whose head has lost its least used leaves.
 
     Leaves are ranked on DATA's training rows. The tolerance must hold there and, with a margin for
-    chance, on validation rows. The test split is only scored.
+    chance, on validation rows. The rows that `evaluate` would score are only scored. If a table
+    has none of a run's rows, a fifth of it is set aside for that.
 
     Args:
         model: A run, a `.keras` file, or a functional or Sequential model that ends in a tree.
@@ -78,16 +80,18 @@ def prune(
         raise InputError(
             "Pruning needs a functional or Sequential model whose last layer is a tree."
         )
+    test = load_to_score(model, data, schema)
     if tree.groups is None:
-        smaller = _smallest_good_tree(source, *_rows(model, data, schema), tolerance)
+        ranking, checking, test = _rows(model, data, schema, test)
+        smaller = _smallest_good_tree(source, ranking, checking, tolerance)
     else:
         note("This tree has one leaf for each class, so it keeps them all.")
     shared = keras.models.clone_model(
         source.model, clone_function=lambda layer: smaller if layer is tree else layer
     )
-    pruned, test = copy.deepcopy(shared), load_split(data, schema)
+    pruned = copy.deepcopy(shared)
     figures = [_figures(model, source, test) for model in (source.model, pruned)]
-    return Pruned(with_columns(pruned, schema.columns), *figures)
+    return Pruned(with_columns(pruned, schema), *figures)
 
 
 def prune_run(
@@ -102,21 +106,30 @@ def prune_run(
     writing.check_destination(folder, run.RECORD, reuse=False, choices="")
     pruned = prune(path, data, tolerance=tolerance)
     with writing.new_run(folder, {**source.record, "pruned": {"tolerance": tolerance}}) as draft:
-        writing.copy_files(source.path, draft, (run.HISTORY, run.CURVES))
-        writing.finish(draft, pruned.model, {"test": pruned.after, "before_pruning": pruned.before})
+        writing.copy_files(source.path, draft, (run.HISTORY, run.CURVES, run.ROWS))
+        name = pruned.after.get("split", "test")
+        writing.finish(draft, pruned.model, {name: pruned.after, "before_pruning": pruned.before})
     return pruned
 
 
-def _rows(model: ModelSource, data: Data, schema: Schema) -> tuple[Split, Split]:
-    """The rows that rank the leaves, and other rows to check the result on."""
-    rows = load_split(data, schema, prefer="train")
-    if (held := load_validation(data, schema)) is None:
+def _rows(
+    model: ModelSource, data: Data, schema: Schema, test: Split
+) -> tuple[Split, Split, Split]:
+    """The rows that rank the leaves, others to check the result on, and those to score."""
+    rows, held = load_split(data, schema, prefer="train"), load_validation(data, schema)
+    roles = known.roles(rows, schema) if (known := known_rows(model)) else np.zeros(0)
+    if TRAINING in roles:
+        own, checked = (rows.subset(roles == role) for role in (TRAINING, VALIDATION))
+        rows, held = own, held or checked
+    elif schema.is_table and known:
+        rows, test = test.hold_out(held_out_rows(_HELD_OUT_SHARE, len(test)), 0)
+    if not held:
         settings = found.settings if isinstance(found := find_model(model), Run) else {}
         share = settings.get("validation_fraction") or _HELD_OUT_SHARE
         rows, held = rows.hold_out(held_out_rows(share, len(rows)), settings.get("seed", 0))
-    if not held:
+    if not (held and test):
         raise InputError("Pruning needs more rows, so that some can check the result.")
-    return rows.sample(_CHOOSING_ROWS), held.sample(_CHOOSING_ROWS)
+    return rows.sample(_CHOOSING_ROWS), held.sample(_CHOOSING_ROWS), test
 
 
 def _smallest_good_tree(source: TreeModel, rows: Split, held: Split, tolerance: float) -> TreeLayer:
@@ -125,7 +138,7 @@ def _smallest_good_tree(source: TreeModel, rows: Split, held: Split, tolerance: 
     chunks = (source.features(x) for split in (rows, held) for x, _ in split.batches())
     count, targets = len(rows) + len(held), np.concatenate([rows.targets, held.targets])
     seen = Split(RowStore(chunks, count, (width,), np.float32), np.arange(count), targets)
-    schema = Schema((width,), None, source.schema.class_names, source.schema.outputs)
+    schema = replace(source.schema, input_shape=(width,), columns=None)
 
     counts, mass = np.zeros((2, source.shape.num_leaves))
     for features, _ in seen.subset(np.arange(len(rows))).batches():

@@ -64,7 +64,7 @@ def _summary(title: str, figures: dict[str, Any], importance: dict[str, float]) 
         "cautions": cautions(figures),
         "classifies": classifies,
         "importance": [(name, rise, max(rise, 0) / largest) for name, rise in importance.items()],
-        "importance_title": text.importance_title(classifies),
+        "importance_title": text.importance_title(figures),
     }
 
 
@@ -115,4 +115,4 @@ def _mistake(tree: TreeDescription, row: int, pictures: page.Pictures | None) ->
 
 def _truth(tree: TreeDescription, row: int) -> str:
     names, target = tree.source.schema.class_names, tree.split.targets[row]
-    return names[target] if names else words.values_text(target)
+    return names[target] if names else words.values_text(target, tree.source.schema)

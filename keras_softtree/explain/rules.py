@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_softtree.calendar_parts import NAMES
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.layers.table_features import Feature
 from keras_softtree.trees.splits import PooledSplits, ThresholdSplits
@@ -53,7 +54,11 @@ def threshold_rule(
     if threshold == np.inf:
         return Rule(f"{name} is not missing")
     gaps = " or is missing" if splits.missing_left[gate] and has_gaps[index] else ""
-    return Rule(f"{name} {'≤' if splits.ties_left else '<'} {threshold:.7g}{gaps}")
+    columns, sign = source.schema.columns, "≤" if splits.ties_left else "<"
+    if columns and columns[feature.column].part in NAMES:  # The last month or day that goes left.
+        threshold, sign = np.floor(threshold) if splits.ties_left else np.ceil(threshold) - 1, "≤"
+    limit = columns[feature.column].text(threshold) if columns else f"{threshold:.7g}"
+    return Rule(f"{name} {sign} {limit}{gaps}")
 
 
 def _soft_rule(source: TreeModel, features: np.ndarray, weights: np.ndarray, bias: float) -> Rule:
@@ -95,13 +100,17 @@ def _rounded(value: float, spread: float) -> float:
 
 
 def _term(source: TreeModel, feature: Feature) -> str:
-    if feature.kind == "number":
-        return source.input_name(feature.column)
-    return f"[{_flag(source, feature, holds=True)}]"
+    assert source.schema.columns is not None
+    column = source.schema.columns[feature.column]
+    if feature.kind != "number":
+        return f"[{_flag(source, feature, holds=True)}]"
+    if column.part == "trend":
+        return f"[days from {column.text(0)} to {column.name}]"
+    return f"({column.name} - {column.origin:.15g})" if column.origin else column.title
 
 
 def _flag(source: TreeModel, feature: Feature, holds: bool) -> str:
     assert source.schema.columns is not None
     column = source.schema.columns[feature.column]
-    value = "missing" if feature.kind == "missing" else (column.categories or ())[int(feature.low)]
-    return f"{column.name} is {'' if holds else 'not '}{value}"
+    value = "missing" if feature.kind == "missing" else column.text(feature.low)
+    return f"{column.title} is {'' if holds else 'not '}{value}"

@@ -1,10 +1,13 @@
 """A tree in words."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from keras_softtree.explain.description import TreeDescription
 from keras_softtree.explain.words import percent, side_of, values_text
 from keras_softtree.names import one_line
+from keras_softtree.scoring import ranked_by
+from keras_softtree.scoring.wording import RANKED_LABELS
 from keras_softtree.trees.shape import level_of
 
 
@@ -28,26 +31,27 @@ def export_text(tree: TreeDescription, *, max_depth: int | None = None) -> str:
                 child, below, "└─ " if child == children[-1] else "├─ ", f"{side_of(child)}, "
             )
 
-    importance = importance_text(tree.importance, tree.source.schema.is_classification)
+    importance = importance_text(tree.importance, tree.figures)
     return "\n".join([*lines(0, "", "", ""), *(["", importance] if tree.importance else [])])
 
 
-def importance_text(importance: dict[str, float], classes: bool) -> str:
+def importance_text(importance: dict[str, float], figures: dict[str, Any]) -> str:
     names = [one_line(name) for name in importance]
     width = max(map(len, names), default=0)
     rises = (f"  {n:<{width}}  {v:+.4g}" for n, v in zip(names, importance.values(), strict=True))
-    return "\n".join([f"{importance_title(classes)}:", *rises])
+    return "\n".join([f"{importance_title(figures)}:", *rises])
 
 
-def importance_title(classes: bool) -> str:
-    return f"The rise in {'points of error' if classes else 'RMSE'} when a column is shuffled"
+def importance_title(figures: dict[str, Any]) -> str:
+    unit = RANKED_LABELS[ranked_by(figures)].removesuffix(", %")
+    return f"The rise in {'points of ' * (unit != 'RMSE')}{unit} when a column is shuffled"
 
 
 def contents(tree: TreeDescription, node: int, count: int = 3, separator: str = ", ") -> str:
     """The commonest classes, or the mean."""
     if top := tree.top_classes(node, count):
         return separator.join(f"{one_line(name)} ({percent(share)})" for _, name, share in top)
-    return f"mean {values_text(tree.nodes[node].value)}"
+    return f"mean {values_text(tree.nodes[node].value, tree.source.schema)}"
 
 
 def purity(tree: TreeDescription, node: int, separator: str = ", ") -> str:

@@ -82,7 +82,7 @@ class TreeModel:
 
     def input_name(self, index: int) -> str:
         if self.schema.columns:
-            return self.schema.columns[index].name
+            return self.schema.columns[index].title
         names = getattr(self.splits, "feature_names", None)
         return names[index] if names else f"x[{index}]"
 

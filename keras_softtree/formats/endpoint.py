@@ -16,7 +16,7 @@ class Endpoint:
         }
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        result, calls = self.loaded.forward(inputs)
+        (result, calls), schema = self.loaded.forward(inputs), self.loaded.schema
         if self.loaded.class_names is not None:
             outputs = {"probabilities": self.loaded.link(result)}
         elif isinstance(result, dict):
@@ -26,6 +26,8 @@ class Endpoint:
             outputs = dict(
                 zip(names or [f"value_{i}" for i in range(len(result))], result, strict=True)
             )
+        elif schema and schema.origin:  # TFLite has no float64, so it needs the second.
+            outputs = {"value": result + tf.constant(schema.origin), "value_from_origin": result}
         else:
             outputs = {"value": result}
         if calls and "leaf_index" in calls[-1].tree.view_specs() and not self._scores_only:
@@ -35,5 +37,7 @@ class Endpoint:
             if last and last.hard and isinstance(last.tree, ClassTree):  # No need to search.
                 outputs["class_index"] = tf.gather(last.tree.groups.classes, outputs["leaf"])
             else:  # A float argmax is not a TFLite builtin.
-                outputs["class_index"] = tf.math.top_k(outputs["probabilities"]).indices[..., 0]
+                scores = outputs["probabilities"]
+                scores = schema.class_scores(scores) if schema else scores
+                outputs["class_index"] = tf.math.top_k(scores).indices[..., 0]
         return outputs

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""2 added a table's columns, and 3 how their cells are read."""
 METADATA = "softtree.json"
 DEFAULT_SIGNATURE = "serving_default"
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_softtree.columns import MISSING_NUMBERS, Column, distinct
-from keras_softtree.layers.column_codes import ColumnCodes, stripped
+from keras_softtree.columns import Column, cells_of, decode_all, distinct, sources
+from keras_softtree.layers.column_codes import ColumnCodes
 
 
 def input_names(columns: Sequence[Column]) -> list[str]:
@@ -31,24 +31,24 @@ def input_names(columns: Sequence[Column]) -> list[str]:
 
 def specs(columns: Sequence[Column], as_text: bool) -> dict[str, tf.TensorSpec]:
     return {
-        name: tf.TensorSpec(
-            (None,), tf.string if as_text or column.categories is not None else tf.float32, name
-        )
-        for name, column in zip(input_names(columns), columns, strict=True)
+        name: tf.TensorSpec((None,), "string" if as_text else column.dtype, name)
+        for name, column in _inputs(columns).items()
     }
 
 
 def to_codes(request: dict[str, Any], columns: Sequence[Column]) -> Any:
     """The matrix that the rest of the model takes. Numbers may come as text."""
-    cells = [request[name] for name in input_names(columns)]
-    for index, column in enumerate(columns):
-        if column.categories is None and cells[index].dtype == tf.string:
-            text, lowered = stripped(cells[index])
-            missing = tf.reduce_any(lowered[:, None] == tf.constant(MISSING_NUMBERS), axis=1)
-            cells[index] = tf.strings.to_number(tf.where(missing, "nan", text))
-    return ColumnCodes(columns)(cells)
+    return ColumnCodes(columns)([request[name] for name in _inputs(columns)])
 
 
 def from_codes(codes: np.ndarray, columns: Sequence[Column]) -> dict[str, np.ndarray]:
     """The request that stands for a matrix."""
-    return dict(zip(input_names(columns), map(Column.cells, columns, codes.T), strict=True))
+    inputs = _inputs(columns)
+    return dict(
+        zip(inputs, map(cells_of, inputs.values(), decode_all(columns, codes)), strict=True)
+    )
+
+
+def _inputs(columns: Sequence[Column]) -> dict[str, Column]:
+    firsts = [first for first, _ in sources(columns)]
+    return dict(zip(input_names(firsts), firsts, strict=True))

@@ -46,6 +46,8 @@ def write(endpoint: Endpoint, folder: Path) -> None:
             finite = tf.reduce_all(tf.math.is_finite(inputs[INPUTS]))
             inputs = checked(inputs, finite, "The inputs have NaN or infinite values.")
         outputs = endpoint(inputs)
+        if loaded.schema and (origin := loaded.schema.origin):
+            outputs["value"] = tf.cast(outputs["value_from_origin"], tf.float64) + np.array(origin)
         if loaded.class_names is not None:
             outputs["class_name"] = tf.gather(loaded.class_names, outputs["class_index"])
         return outputs
@@ -61,7 +63,7 @@ def write(endpoint: Endpoint, folder: Path) -> None:
                 requests.specs(columns, as_text=name == TEXT_SIGNATURE),
             )
         warm_up = [(name, requests.from_codes(x[INPUTS], columns)) for name, x in warm_up]
-        text = {name: cells.astype(str).astype(object) for name, cells in warm_up[0][1].items()}
+        text = {name: np.array([""], object) for name in warm_up[0][1]}
         warm_up.append((TEXT_SIGNATURE, text))
     elif schema is not None and schema.takes_pictures:
         dtype = endpoint.specs[INPUTS].dtype

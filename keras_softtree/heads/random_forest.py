@@ -1,5 +1,7 @@
 """scikit-learn's random forest, with its own defaults."""
 
+from functools import partial
+
 from keras_softtree.heads import cart
 from keras_softtree.heads.head import Head
 from keras_softtree.trainers.trainer import Job, Trainer
@@ -7,6 +9,9 @@ from keras_softtree.trainers.trainer import Job, Trainer
 
 def _trainer(job: Job) -> Trainer:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    from keras_softtree.conversion.sklearn_trees import from_spent_forest
+    from keras_softtree.trainers.classic import ClassicTrainer
 
     settings = job.settings
     own = {
@@ -17,7 +22,8 @@ def _trainer(job: Job) -> Trainer:
     # To scikit-learn, None is a value of its own, and does not mean the default.
     given = {name: value for name, value in own.items() if value is not None}
     kind = RandomForestClassifier if job.data.schema.is_classification else RandomForestRegressor
-    return cart.sklearn_trainer(job, kind(n_jobs=-1, **cart.arguments(job), **given))
+    forest = kind(n_jobs=-1, **cart.arguments(job), **given)
+    return ClassicTrainer(job, forest, partial(from_spent_forest, stop_purity=settings.stop_purity))
 
 
 HEAD = Head(

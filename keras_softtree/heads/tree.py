@@ -90,12 +90,14 @@ def _trainer(job: Job) -> Trainer:
 
 def _softened_cart(job: Job, preprocessing: Any) -> Any:
     """Grow CART on the features and the targets that the soft tree will see, and soften it."""
+    import numpy as np
+
     from keras_softtree.conversion import soften
     from keras_softtree.trainers.classic import feature_matrix, fit_estimator
     from keras_softtree.trainers.targets import TargetScaling
 
     x, targets = feature_matrix(job, preprocessing), job.data.train.targets
-    y = TargetScaling.of(job.data).standardise(targets)
+    y = np.asarray(TargetScaling.of(job.data).standardise(targets))
     return soften(
         fit_estimator(cart.estimator(job), job, x, y),
         x,

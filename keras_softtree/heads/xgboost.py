@@ -1,5 +1,7 @@
 """XGBoost's boosted trees, with its own defaults."""
 
+from typing import Any
+
 from keras_softtree.heads.head import Head
 from keras_softtree.recipes.rules import always
 from keras_softtree.trainers.trainer import Job, Trainer
@@ -20,7 +22,11 @@ def _trainer(job: Job) -> Trainer:
         colsample_bytree=settings.feature_fraction,
         random_state=settings.seed,
     )
-    return ClassicTrainer(job, estimator, from_xgboost)
+    return ClassicTrainer(job, estimator, from_xgboost, _predict)
+
+
+def _predict(fitted: Any, x: Any) -> Any:
+    return getattr(fitted, "predict_proba", fitted.predict)(x)
 
 
 HEAD = Head(

@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.layers.gathering import gather
+from keras_softtree.layers.gradients import custom_gradient
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.trees import TreeShape
 
@@ -55,7 +56,7 @@ def log_reach(logits: Tensor, shape: TreeShape, leaves: np.ndarray) -> Tensor:
         own = gather(logits, gates) * ops.convert_to_tensor(right, logits.dtype)
         return gather(lefts, gates) - own
 
-    @ops.custom_gradient
+    @custom_gradient
     def forward(logits: Tensor) -> tuple[Tensor, Any]:
         turns = ops.minimum(logits, 0) - ops.log(1 + ops.exp(-ops.abs(logits)))
         lefts = [turns[:1]]  # For each gate, the logarithm for its left child.

@@ -1,6 +1,6 @@
 """Trees that scikit-learn or XGBoost grew, as a layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, final
 
 import keras
@@ -88,41 +88,43 @@ class ClassicTrees(TreeLayer):
         offset: np.ndarray,
         ties_left: bool,
         link: str,
+        scale: float = 1.0,
         **options: Any,
     ) -> "ClassicTrees":
-        parts, roots, depth, count = [], [], 0, 0
-        for tree in trees:
-            levels = tree.levels()
-            kept = np.concatenate(levels)
-            place = np.zeros(len(tree.left), np.int32)
-            place[kept] = own = count + np.arange(len(kept))
-            is_gate = tree.left[kept] >= 0
-            left, right = (np.where(is_gate, place[c[kept]], own) for c in (tree.left, tree.right))
-            parts.append(
-                (
-                    np.c_[np.where(tree.missing_left[kept], left, right), left, right].ravel(),
-                    np.where(is_gate, tree.feature[kept], 0),
-                    np.where(is_gate, tree.threshold[kept], 0),
-                    is_gate,
-                    tree.value[kept[~is_gate]].astype(np.float32),
-                )
-            )
-            roots.append(count)
-            depth, count = max(depth, len(levels) - 1), count + len(kept)
-        branches, feature, threshold, is_gate, leaves = map(
-            np.concatenate, zip(*parts, strict=True)
+        """`scale` multiplies the leaves. A forest is large, so each array is made once, in turn."""
+        levels = ([level.astype(np.int32) for level in tree.levels()] for tree in trees)
+        kept, depths = zip(*((np.concatenate(own), len(own) - 1) for own in levels), strict=True)
+        starts = np.cumsum([0, *map(len, kept)])
+
+        def joined(own: Callable[..., np.ndarray], dtype: str, each: int = 1) -> np.ndarray:
+            whole = np.empty(each * starts[-1], dtype)
+            for tree, nodes, start in zip(trees, kept, starts, strict=False):
+                whole[each * start : each * (start + len(nodes))] = own(tree, nodes, start)
+            return whole
+
+        def at_gates(name: str) -> Callable[[Nodes, np.ndarray, int], np.ndarray]:
+            return lambda tree, nodes, _: np.where(tree.left >= 0, getattr(tree, name), 0)[nodes]
+
+        is_leaf = joined(lambda tree, nodes, _: tree.left[nodes] < 0, "bool")
+        ends = (
+            tree.value[nodes[tree.left[nodes] < 0]] for tree, nodes in zip(trees, kept, strict=True)
         )
-        # Most leaves of a random forest hold a single class, so few rows are distinct.
-        rows = np.ascontiguousarray(leaves).view(f"V{leaves[0].nbytes}").ravel()
-        _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
-        value_row = np.zeros(count, np.int32)
-        value_row[~is_gate] = inverse
-        sizes = {"features": int(features), "trees": len(trees), "nodes": count, "depth": depth}
-        sizes |= {"values": len(first), "width": leaves.shape[1], "sums": len(offset)}
-        layer = cls(sizes, ties_left, link, **options)
-        arrays = [np.array(roots), branches, feature, threshold, value_row, leaves[first], offset]
-        for weight, values in zip(layer.weights, arrays, strict=False):
-            weight.assign(values.astype(weight.dtype))
+        values, value_row = _distinct_rows(
+            np.concatenate([(scale * x).astype(np.float32) for x in ends])
+        )
+        count = len(is_leaf)
+        sizes = {"features": int(features), "trees": len(trees), "nodes": count}
+        sizes |= {"depth": max(depths), "values": len(values), "width": values.shape[1]}
+        layer = cls(sizes | {"sums": len(offset)}, ties_left, link, **options)
+        layer.roots.assign(starts[:-1].astype(np.int32))
+        layer.branches.assign(joined(_branches, "int32", 3))
+        layer.feature.assign(joined(at_gates("feature"), "int32"))
+        layer.threshold.assign(joined(at_gates("threshold"), "float32"))
+        rows = np.zeros(count, np.int32)
+        rows[is_leaf] = value_row
+        layer.value_row.assign(rows)
+        layer.values.assign(values)
+        layer.offset.assign(offset.astype(np.float32))
         layer.build((None, features))
         if layer.is_single_tree:
             shape, places = layer._layout()
@@ -228,3 +230,21 @@ class ClassicTrees(TreeLayer):
         own = {"sizes": self.sizes, "ties_left": self.ties_left, "link": self.link}
         optional = {"feature_names": self.feature_names, "zero_is_missing": self.zero_is_missing}
         return {**super().get_config(), **own, **{k: v for k, v in optional.items() if v}}
+
+
+def _branches(tree: Nodes, nodes: np.ndarray, start: int) -> np.ndarray:
+    place = np.zeros(len(tree.left), np.int32)
+    place[nodes] = own = start + np.arange(len(nodes))
+    left, right = (
+        np.where(tree.left[nodes] >= 0, place[c[nodes]], own) for c in (tree.left, tree.right)
+    )
+    return np.asarray(np.c_[np.where(tree.missing_left[nodes], left, right), left, right].ravel())
+
+
+def _distinct_rows(leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those, and each leaf's place among them. Most leaves of a forest hold a single class."""
+    rows = leaves.view(f"V{leaves[0].nbytes}").ravel()
+    distinct = np.unique(rows)
+    return distinct.view(np.float32).reshape(len(distinct), -1), np.searchsorted(
+        distinct, rows
+    ).astype(np.int32)

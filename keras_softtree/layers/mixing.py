@@ -5,6 +5,7 @@ from typing import Any
 from keras import ops
 
 from keras_softtree.errors import InputError
+from keras_softtree.layers.gradients import custom_gradient
 from keras_softtree.layers.routing import path_probabilities
 from keras_softtree.layers.tensors import Tensor, as_rows, full_precision, with_leading_axes
 from keras_softtree.trees import TreeShape
@@ -64,7 +65,7 @@ def mix_constants(reached: Tensor, kernel: Tensor) -> Tensor:
     """`(outputs, batch)` from `(leaves, batch)` and `(leaves, outputs)`."""
 
     # Padding makes a real copy of the small side, so that XLA never transposes the large one.
-    @ops.custom_gradient
+    @custom_gradient
     def forward(reached: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
         def backward(*arguments: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
             upstream = arguments[0] if upstream is None else upstream

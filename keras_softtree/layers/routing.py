@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.layers.gathering import gather
+from keras_softtree.layers.gradients import custom_gradient
 from keras_softtree.layers.tensors import Shape, Tensor, full_precision
 from keras_softtree.trees import TreeShape
 
@@ -67,7 +68,7 @@ def trainable_reach(logits: Tensor) -> Tensor:
     gradient of its logit is `s(left child) - s * P(left)`.
     """
 
-    @ops.custom_gradient
+    @custom_gradient
     def forward(logits: Tensor) -> tuple[Tensor, Any]:
         left = ops.sigmoid(logits)
         reached = reach(left)

@@ -10,10 +10,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_softtree.columns import UNKNOWN
+from keras_softtree.columns import UNKNOWN, consistent
 from keras_softtree.data.schema import INPUTS, Schema, check_class_names
 from keras_softtree.errors import InputError
-from keras_softtree.layers.column_codes import behind_columns, columns_of
+from keras_softtree.layers.column_codes import behind_columns, table_fields
 from keras_softtree.layers.finding import all_layers, find_trees, record_calls
 from keras_softtree.layers.readable.objective import objective_of
 from keras_softtree.layers.tensors import Tensor
@@ -42,7 +42,8 @@ class LoadedModel:
         target: str | None,
         input_shape: Sequence[int] | None,
     ) -> None:
-        self.model, self.columns = behind_columns(model), columns_of(model)
+        self.model, self._table = behind_columns(model), table_fields(model)
+        self.columns = self._table["columns"]
         self.inputs, self.trees = _inputs(self.model, input_shape), find_trees(self.model)
         self.link = link or _unchanged
         self.refuses_nan = stored is not None and not stored.is_table
@@ -79,7 +80,7 @@ class LoadedModel:
                 for cells, column in zip(codes.T, self.columns, strict=True):
                     if column.categories is not None:
                         cells[:] = random.integers(UNKNOWN, len(column.categories), rows)
-                return np.where(random.random(shape) < 0.1, np.nan, codes)
+                return consistent(self.columns, np.where(random.random(shape) < 0.1, np.nan, codes))
             if self.schema and self.schema.pixel_max:
                 brightness = random.random((rows, 1, 1, 1))
                 return (
@@ -107,7 +108,7 @@ class LoadedModel:
         if single and not others and values.ndim == 2:
             shape = tuple(first.shape[1:])
             pixel_max = _rescaled_from(self.model) if len(shape) == 3 else None
-            self.schema = Schema(shape, pixel_max, self.class_names, count, self.columns)
+            self.schema = Schema(shape, pixel_max, self.class_names, count, **self._table)
             if classifies and calls and calls[-1].outputs is outputs:
                 self.schema = replace(self.schema, hierarchy=calls[-1].tree.groups)
 

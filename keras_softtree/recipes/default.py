@@ -41,6 +41,22 @@ DEFAULTS = (
     when(raw, learning_rate=lambda c: min(0.05, 0.11 / math.sqrt(c.schema.input_size))),
     when(lambda c: raw(c) and c.rows >= 20000, batch_size=256),
     when(lambda c: raw(c) and classifies_images(c), dropout=0.25),
+    when(
+        lambda c: c.schema.is_table,
+        # Without validation rows, the user wants every row trained on.
+        test_fraction=lambda c: (
+            min(0.2, 20_000 / c.all_rows)
+            if c.all_rows >= 50 and c.given.get("validation_fraction") != 0
+            else 0.0
+        ),
+        last_rows=lambda c: c.is_ordered and c.test_fraction > 0,
+    ),
+    when(
+        lambda c: (
+            c.schema.is_table and c.has_rare_class and (c.validation_fraction or c.has_validation)
+        ),
+        threshold="auto",
+    ),
     # Tables are small, and overfit.
     when(
         lambda c: c.schema.is_table,

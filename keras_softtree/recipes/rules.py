@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 Case: TypeAlias = Any
-"""What a rule can read: every setting by name, the data's `schema`, its `total_rows`, the `rows`
-left after validation, `has_validation`, the number of `devices`, the head's `options`, and the
-settings that were `given`."""
+"""What a rule can read: every setting by name, the data's `schema`, `all_rows`, the `total_rows`
+left after the test split and the `rows` left after validation, `has_test`, `has_validation`,
+`has_rare_class`, `is_ordered`, the number of `devices`, the head's `options`, and the settings
+that were `given`."""
 
 
 class Rule(NamedTuple):

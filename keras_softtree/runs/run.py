@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_softtree.data import Schema
+from keras_softtree.data.known_rows import KnownRows
 from keras_softtree.errors import InputError
 
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 3
-"""2 added a table's columns, and 3 the hierarchy. Older records open as they are."""
+FORMAT_VERSION = 4
+"""2 added a table's columns, 3 the hierarchy, and 4 how cells are read. All open as they are."""
 
 RECORD = "run.json"
 MODEL = "model.keras"
 METRICS = "metrics.json"
 HISTORY = "history.csv"
 CURVES = "curves.png"
+ROWS = "rows.npz"
 CHECKPOINT = "checkpoint.npz"
 LOGS = "tensorboard"
 LOG_SUFFIX = ".softtree"
@@ -99,6 +101,11 @@ class Run:
         """Scores under "validation" and "test", where there were such rows."""
         metrics: dict[str, Any] = json.loads((self.path / METRICS).read_bytes())
         return metrics
+
+    @property
+    def known_rows(self) -> KnownRows | None:
+        """The rows that it was trained and validated on, if it has a record of them."""
+        return KnownRows.load(self.path / ROWS) if (self.path / ROWS).exists() else None
 
     @property
     def history(self) -> list[dict[str, float]]:

@@ -141,7 +141,7 @@ def _move_in_replacement(folder: Path) -> None:
         return
     if (draft / run.RECORD).exists():  # It moves first, so all in the folder is still the old run.
         state = run.MODEL if (folder / run.MODEL).exists() else run.CHECKPOINT
-        old = [folder / name for name in (state, run.METRICS, run.HISTORY, run.CURVES)]
+        old = [folder / name for name in (state, run.METRICS, run.HISTORY, run.CURVES, run.ROWS)]
         for path in [*old, *folder.glob(f"{run.LOGS}/*{run.LOG_SUFFIX}")]:
             path.unlink(missing_ok=True)
     (draft / run.CHECKPOINT).unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """Running a model over a split, and scoring what it returns."""
 
-from keras_softtree.scoring.metrics import headline, ranking, running_score, score
+from keras_softtree.scoring.metrics import headline, ranked_by, ranking, running_score, score
 from keras_softtree.scoring.predictor import Answers, Predictor
 from keras_softtree.scoring.wording import cautions, summary
 
@@ -9,6 +9,7 @@ __all__ = [
     "Predictor",
     "cautions",
     "headline",
+    "ranked_by",
     "ranking",
     "running_score",
     "score",

@@ -14,7 +14,8 @@ _BINS = 15
 
 def calibration_rows(answers: Answers, schema: Schema) -> dict[str, np.ndarray]:
     """What `calibration_figures` needs of a batch."""
-    rows = {"predicted": answers.outputs.argmax(axis=1), "stated": answers.outputs.max(axis=1)}
+    predicted = schema.predicted(answers.outputs)
+    rows = {"predicted": predicted, "stated": answers.outputs[np.arange(len(predicted)), predicted]}
     if answers.steps is not None:
         rows |= {"path": answers.steps.prod(axis=1), "weakest": answers.steps.min(axis=1)}
         if schema.hierarchy is not None:

@@ -57,7 +57,12 @@ class KerasPredictor:
             self._answer(tf.cast(inputs[start : start + size], tf.float32))
             for start in range(0, len(inputs), size)
         ]
-        return Answers(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+        answers = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        for key in (
+            answers.keys() & {"outputs", "one_path", "mixture"} if self.schema.origin else ()
+        ):
+            answers[key] = answers[key] + np.array(self.schema.origin)
+        return Answers(**answers)
 
 
 def _both_routings(call: TreeCall, leaf: Any) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_softtree.data import Split
-from keras_softtree.data.dataset import BATCH_ROWS
+from keras_softtree.data import Schema, Split
+from keras_softtree.data.dataset import batch_rows as usual_batch_rows
+from keras_softtree.data.labels import has_rare_class
 from keras_softtree.scoring import calibration
 from keras_softtree.scoring.by_class import class_figures, two_class_figures
 from keras_softtree.scoring.groups import group_figures, groups_of
@@ -33,6 +34,7 @@ def score(
             own["group"] = questions.likely_groups(answers.outputs, min_probability)[0]
 
     figures = running_score(predictor, split, on_batch=keep if names else None)
+    figures |= {"split": split.role} if split.role else {}
     if names is None:
         centred = targets - np.average(targets.astype(np.float64), 0, split.weights)
         variance = np.average(np.square(centred).mean(axis=1), 0, split.weights)
@@ -43,6 +45,8 @@ def score(
     figures |= calibration.calibration_figures(rows, targets)
     if "outputs" in rows:
         figures |= two_class_figures(names, targets, rows["outputs"])
+    if schema.threshold is not None:
+        figures["threshold"] = schema.threshold
     if questions:
         figures |= group_figures(questions.hierarchy, rows["group"], targets)
     return figures | class_figures(names, targets, rows["predicted"])
@@ -53,19 +57,19 @@ def running_score(
     split: Split,
     *,
     brier: bool = False,
-    batch_rows: int = BATCH_ROWS,
+    batch_rows: int | None = None,
     on_batch: Callable[[Answers], None] | None = None,
 ) -> dict[str, Any]:
     """The error and readability figures alone. Each is one number, so they fit a history."""
-    classes = predictor.schema.is_classification
+    schema, classes = predictor.schema, predictor.schema.is_classification
     totals: dict[str, float] = defaultdict(float)
     weights = np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
     leaves, done = [], 0
-    for inputs, targets in split.batches(batch_rows, as_stored=True):
+    for inputs, targets in split.batches(batch_rows or usual_batch_rows(schema), as_stored=True):
         answers = predictor(inputs)
         if on_batch:
             on_batch(answers)
-        rows = (_class_rows if classes else _value_rows)(answers, targets)
+        rows = _class_rows(answers, targets, schema) if classes else _value_rows(answers, targets)
         if brier and classes:
             one_hot = targets[:, None] == np.arange(answers.outputs.shape[1])
             rows["brier"] = np.square(answers.outputs - one_hot).sum(axis=1)
@@ -85,28 +89,41 @@ def running_score(
 
 
 def headline(figures: dict[str, Any]) -> float:
-    """The figure that models are ranked by. Lower is better."""
+    """The error, or the RMSE."""
     return float(figures["error_percent" if "error_percent" in figures else "rmse"])
 
 
-def ranking(figures: dict[str, Any]) -> tuple[float, float]:
+def ranked_by(figures: dict[str, Any]) -> str:
+    """The figure to rank models by. With a rare class, "always no" would win on the plain error."""
+    if "error_percent" not in figures:
+        return "rmse"
+    sizes = [own["rows"] for own in figures.get("per_class", {}).values()]
+    return "balanced_error_percent" if has_rare_class(sizes) else "error_percent"
+
+
+def ranking(figures: dict[str, Any]) -> tuple[float, ...]:
     """A key to sort models by. Few rows often give equal errors, so cross-entropy breaks ties."""
-    return headline(figures), figures.get("cross_entropy", 0.0)
+    return always_the_same(figures), figures[ranked_by(figures)], figures.get("cross_entropy", 0.0)
 
 
-def _class_rows(answers: Answers, labels: np.ndarray) -> dict[str, np.ndarray]:
+def always_the_same(figures: dict[str, Any]) -> bool:
+    """Whether a classifier gave one answer to all rows."""
+    return sum(bool(own["predicted"]) for own in figures.get("per_class", {}).values()) == 1
+
+
+def _class_rows(answers: Answers, labels: np.ndarray, schema: Schema) -> dict[str, np.ndarray]:
     outputs = answers.outputs
     right = outputs[np.arange(len(labels)), labels]
-    rows = {"error_percent": outputs.argmax(axis=1) != labels}
+    rows = {"error_percent": schema.predicted(outputs) != labels}
     if outputs.shape[1] > 5:
         earlier = np.arange(outputs.shape[1]) < labels[:, None]  # They win ties.
         ahead = ~(outputs <= right[:, None]) | (earlier & (outputs == right[:, None]))
         rows["top5_error_percent"] = np.count_nonzero(ahead, axis=1) >= 5
     rows["cross_entropy"] = -np.log(np.maximum(right, 1e-7))
     if answers.one_path is not None and answers.mixture is not None:
-        chosen = answers.one_path.argmax(axis=1)
+        chosen = schema.predicted(answers.one_path)
         rows["one_path_error_percent"] = chosen != labels
-        rows["path_agreement_percent"] = chosen == answers.mixture.argmax(axis=1)
+        rows["path_agreement_percent"] = chosen == schema.predicted(answers.mixture)
     return rows
 
 

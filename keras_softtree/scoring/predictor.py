@@ -1,10 +1,12 @@
 """One way to ask any model, Keras or exported, for its answers."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from keras_softtree.data import Schema
+from keras_softtree.data import Schema, Split
+from keras_softtree.data.dataset import batch_rows
 
 
 class Answers(NamedTuple):
@@ -27,3 +29,18 @@ class Predictor(Protocol):
     def schema(self) -> Schema: ...
 
     def __call__(self, inputs: np.ndarray) -> Answers: ...
+
+
+class WithSchema(NamedTuple):
+    """Any function of a batch, as a `Predictor`."""
+
+    schema: Schema
+    answer: Callable[[np.ndarray], Answers]
+
+    def __call__(self, inputs: np.ndarray) -> Answers:
+        return self.answer(inputs)
+
+
+def outputs_for(predictor: Predictor, split: Split) -> np.ndarray:
+    batches = split.batches(batch_rows(predictor.schema))
+    return np.concatenate([predictor(inputs).outputs for inputs, _ in batches])

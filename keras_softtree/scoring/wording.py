@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_softtree.errors import listing
-from keras_softtree.scoring.metrics import headline
+from keras_softtree.scoring.metrics import headline, ranked_by
 
 _LABELS = {
     "rows": "Rows",
@@ -32,6 +32,21 @@ _LABELS = {
     "variance_explained_percent": "Variance explained by the leaf",
     "leaves_in_use": "Leaves in use (1% of rows each)",
     "leaves_reached": "Leaves reached",
+}
+
+RANKED_LABELS = {
+    "error_percent": "error, %",
+    "balanced_error_percent": "balanced error, %",
+    "rmse": "RMSE",
+}
+
+_NO_TEST = {
+    "validation": "These are the model's validation rows, so the figures are no independent test.",
+    "training": "These rows include the model's training rows, so the figures are no test.",
+    "unchecked": (
+        "This model has no record of its training rows. The figures are a test only if these "
+        "rows are new to it."
+    ),
 }
 
 _LISTED_CLASSES = 20
@@ -77,10 +92,14 @@ def class_table(figures: dict[str, Any]) -> list[str]:
 
 
 def cautions(figures: dict[str, Any], model: str = "The model") -> list[str]:
-    """Sentences that say so if the model is no better than a constant answer, or skips a class."""
+    """Sentences on rows that are no test, and on a model that is constant or skips a class."""
     sentences, classes = [], _classes_with_rows(figures)
     baseline = figures.get("baseline_error_percent", figures.get("baseline_rmse"))
-    if baseline and headline(figures) >= baseline * (1 - 1e-9):
+    if ranked_by(figures) == "balanced_error_percent":
+        baseline = 100 * (1 - 1 / len(classes))
+    if "split" in figures:
+        sentences.append(_NO_TEST[figures["split"]])
+    if baseline and figures[ranked_by(figures)] >= baseline * (1 - 1e-9):
         commonest = max(classes, key=lambda name: classes[name]["rows"], default=None)
         answer = f"the commonest class, '{commonest}'" if classes else "the mean"
         sentences.append(f"{model} is no better than always answering {answer}.")

@@ -72,7 +72,7 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
         known = self._hierarchies.get(key := repr(settings))
         trainer = prepare(self._plan.dataset.with_hierarchy(known), settings)
         self._hierarchies[key] = trainer.job.data.schema.hierarchy
-        return with_columns(trainer.blank_model(), trainer.job.data.schema.columns)
+        return with_columns(trainer.blank_model(), trainer.job.data.schema)
 
     def fit(
         self,
@@ -98,7 +98,9 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             raise keras_tuner.errors.FatalValueError(str(error)) from error
         execution = self._executions[key := repr(settings)]
         self._executions[key] += 1
-        settings = replace(settings, seed=((settings.seed or 0) + execution) % 2**31)
+        settings = replace(
+            settings, test_fraction=0, seed=((settings.seed or 0) + execution) % 2**31
+        )
 
         # The tuner's own callbacks save the weights for `get_best_models`, so they get the result.
         has_epochs = head_for(settings).has_epochs
@@ -129,7 +131,7 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             by_hyperband = name == "epochs" and "tuner/epochs" in hp.values
             if getattr(settings, name) not in (None, value) and not by_hyperband:
                 raise InputError(f"`{name}` is set both by `search` and by the settings or space.")
-        settings = replace(settings.without(["validation_fraction"]), **options)
+        settings = replace(settings.without(["validation_fraction", "test_fraction"]), **options)
         refuse_unused(settings, inapplicable(settings, self._split))
         return settings
 
@@ -160,6 +162,8 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
 
     def _load(self, data: Data | Dataset, settings: Settings) -> None:
         dataset = load_for(data, settings)
+        if settings.test_fraction is None:  # No trial would be scored on those rows.
+            settings = replace(settings, test_fraction=0)
         self.space = make_space(self._changes, settings, dataset)
         plan = SearchPlan(dataset, settings, self.space)
         self._split, self._plan, self._hierarchies = plan.split(), plan, {}

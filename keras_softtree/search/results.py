@@ -7,8 +7,10 @@ from keras_softtree import files
 from keras_softtree.data import Split
 from keras_softtree.opening import open_predictor
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import headline, ranking, score
+from keras_softtree.scoring import ranked_by, ranking, score
 from keras_softtree.search import trials
+from keras_softtree.search.space import SearchPlan
+from keras_softtree.training.finishing import score_last_rows
 
 TABLE = "trials.csv"
 PLOT = "scores.png"
@@ -26,7 +28,7 @@ def ranked(folder: Path) -> list[dict[str, Any]]:
         {
             "rank": rank if "validation" in record else None,
             **record["values"],
-            "score": round(headline(record["validation"]), 6) if "validation" in record else None,
+            "score": round(own[ranked_by(own)], 6) if (own := record.get("validation")) else None,
             "weights": record.get("weights"),
             "seconds": round(record["seconds"], 1) if "seconds" in record else None,
             "trial": path.name,
@@ -40,15 +42,19 @@ def check_best(folder: Path) -> None:
     writing.check_destination(folder / BEST, run.RECORD, reuse=True, choices="")
 
 
-def write_best(folder: Path, trial: str, test: Split | None) -> None:
+def write_best(folder: Path, trial: str, plan: SearchPlan, test: Split | None) -> None:
     """Copy the winner to `best/`. It is the only trial that is scored on the test split."""
     winner = Run(folder / trials.TRIALS / trial / trials.RUN)
     figures = {"test": score(open_predictor(winner), test)} if test else {}
+    if winner.settings.get("last_rows"):
+        values = trials.ended(folder)[winner.path.parent]["values"]
+        figures |= score_last_rows(plan.dataset, plan.settings_for(values))
     with writing.locked(folder / BEST):
         check_best(folder)
         with writing.replacing(folder / BEST) as draft:
             files.write_json(draft / run.METRICS, winner.metrics | figures)
-            writing.copy_files(winner.path, draft, (run.RECORD, run.HISTORY, run.CURVES, run.MODEL))
+            names = (run.RECORD, run.HISTORY, run.CURVES, run.ROWS, run.MODEL)
+            writing.copy_files(winner.path, draft, names)
 
 
 def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label: str) -> None:

@@ -14,6 +14,8 @@ from keras_softtree.heads import head_name, head_named
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, writing
 from keras_softtree.runs.run import read_record
+from keras_softtree.scoring import ranked_by
+from keras_softtree.scoring.wording import RANKED_LABELS
 from keras_softtree.search import results, trials
 from keras_softtree.search.space import SearchPlan, Space, axis_values, make_space
 from keras_softtree.search.tuner import METHODS, ask_oracle
@@ -21,7 +23,7 @@ from keras_softtree.search.workers import run_workers
 from keras_softtree.settings import Settings
 from keras_softtree.training.preparing import load_for
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "search.json"
 DEFAULT_TRIALS = 12
 
@@ -137,7 +139,7 @@ def tune(
         for path, trial in trials.read_trials(folder).items():
             if path not in ended:  # Begun before a kill, and not asked for again.
                 trials.run_trial(folder, plan, trial["values"])
-        _write_results(folder, plan.space, split)
+        _write_results(folder, plan, split)
     return Search(folder)
 
 
@@ -186,14 +188,17 @@ def _check_same(folder: Path, wanted: dict[str, Any]) -> None:
             )
 
 
-def _write_results(folder: Path, space: Space, data: Dataset) -> None:
-    rows = results.ranked(folder)
+def _write_results(folder: Path, plan: SearchPlan, data: Dataset) -> None:
+    rows, space = results.ranked(folder), plan.space
     files.write_csv(folder / results.TABLE, rows)
     if rows[0]["score"] is None:
         raise InputError(f"No trial of {len(rows)} succeeded. The first: {rows[0]['cause']}")
     axes = [name for name, values in space.items() if len(values) > 1]
     if "epochs" in rows[0] and "epochs" not in space:
         axes.append("epochs")
-    label = "Validation error, %" if data.schema.is_classification else "Validation RMSE"
+    figure = ranked_by(
+        trials.ended(folder)[folder / trials.TRIALS / rows[0]["trial"]]["validation"]
+    )
+    label = f"Validation {RANKED_LABELS[figure]}"
     results.draw_scores(folder, rows, axes, label)
-    results.write_best(folder, rows[0]["trial"], data.test)
+    results.write_best(folder, rows[0]["trial"], plan, data.test)

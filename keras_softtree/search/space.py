@@ -11,7 +11,7 @@ from keras_softtree.data import Dataset
 from keras_softtree.errors import InputError, listing
 from keras_softtree.heads import head_for, head_name
 from keras_softtree.settings import OPTIONS, Settings
-from keras_softtree.training.preparing import split_for_validation
+from keras_softtree.training.dividing import divide
 from keras_softtree.training.resolving import (
     NEEDS,
     inapplicable,
@@ -42,7 +42,7 @@ class SearchPlan:
 
     def split(self) -> Dataset:
         """The data with the validation rows that all trials share."""
-        data = split_for_validation(self.dataset, resolve(self.settings_for({}), self.dataset))
+        data = divide(self.dataset, resolve(self.settings_for({}), self.dataset))
         if not data.validation:
             raise InputError("A search is ranked on validation rows, and there are none.")
         return data

@@ -16,7 +16,7 @@ import keras
 from keras_softtree import files
 from keras_softtree.errors import InputError, one_line
 from keras_softtree.progress import bars_only, note
-from keras_softtree.scoring import headline, summary
+from keras_softtree.scoring import ranked_by, summary
 from keras_softtree.search.space import SearchPlan
 from keras_softtree.training import train
 
@@ -58,7 +58,8 @@ def run_trial(search: Path, plan: SearchPlan, values: dict[str, Any]) -> float |
             record = {"values": values, **_train(folder / RUN, plan, values)}
             files.write_json(folder / RECORD, record)
             note(describe(record))
-    return headline(record["validation"]) if "validation" in record else None
+    figures = record.get("validation")
+    return None if figures is None else float(figures[ranked_by(figures)])
 
 
 def _train(out: Path, plan: SearchPlan, values: dict[str, Any]) -> dict[str, Any]:

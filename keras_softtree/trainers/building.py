@@ -11,7 +11,7 @@ from typing import Any
 import keras
 
 from keras_softtree.errors import InputError, one_line
-from keras_softtree.layers.column_codes import behind_columns, columns_of
+from keras_softtree.layers.column_codes import behind_columns, table_fields
 from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.memory import weights_gb
 from keras_softtree.layers.tensors import Tensor
@@ -50,7 +50,7 @@ def build_teacher(job: Job, scaling: TargetScaling) -> keras.Model | None:
     if isinstance(found := find_model(source), Run) and found.schema != schema:
         raise InputError(f"The teacher {source} has other inputs or classes than DATA.")
     teacher = _fresh_copy(source)
-    if columns_of(teacher) != schema.columns:
+    if table_fields(teacher)["columns"] != schema.columns:
         raise InputError("The teacher has other columns or categories than DATA.")
     outputs = _call_own(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
     if tuple(outputs.shape[1:]) != (schema.outputs,):

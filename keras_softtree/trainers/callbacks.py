@@ -55,9 +55,7 @@ def callback_list(
     if scaling.active:
         units = (scaling.spread.tolist(), scaling.mean.tolist())
         outputs = keras.layers.Rescaling(*units, name="own_units", dtype="float32")(outputs)
-    shown = with_columns(
-        keras.Model(model.input, outputs, name=model.name), job.data.schema.columns
-    )
+    shown = with_columns(keras.Model(model.input, outputs, name=model.name), job.data.schema)
     # Callbacks look among the compiled metrics to learn whether higher or lower is better.
     answer = np.ones((1, job.data.schema.outputs), np.float32)
     if job.data.schema.is_classification:

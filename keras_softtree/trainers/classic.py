@@ -1,5 +1,6 @@
 """Fitting a scikit-learn or XGBoost estimator, and converting it to a layer."""
 
+import copy
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_softtree.data.dataset import TABLE_BATCH_ROWS
 from keras_softtree.errors import InputError
 from keras_softtree.models import assemble
-from keras_softtree.scoring import running_score
+from keras_softtree.scoring import Answers, Predictor, running_score
 from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.scoring.predictor import WithSchema
 from keras_softtree.trainers.history import write_history
 from keras_softtree.trainers.preprocessing import fit_preprocessing
 from keras_softtree.trainers.trainer import Job, TrainingResult
@@ -20,12 +23,24 @@ _SCORED_ROWS = 20_000
 
 
 class ClassicTrainer:
-    def __init__(self, job: Job, estimator: Any, convert: Callable[[Any], keras.Layer]) -> None:
+    """With `predict`, the fitted estimator itself is scored, which is faster than its layer.
+
+    The conversion has checked that the two agree.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        estimator: Any,
+        convert: Callable[[Any], keras.Layer],
+        predict: Callable[[Any, np.ndarray], np.ndarray] | None = None,
+    ) -> None:
         if job.callbacks or job.loss is not None:
             raise InputError(f"The head '{job.settings.head}' takes no callbacks and no loss.")
         self.job, self._estimator, self._convert = job, estimator, convert
         self._preprocessing = fit_preprocessing(job, "raw")()
-        self._x = feature_matrix(job, self._preprocessing)
+        self._predict = predict
+        check_memory(job, self._preprocessing)
 
     def restore(self, checkpoint: Path) -> int:
         return 0
@@ -35,15 +50,31 @@ class ClassicTrainer:
 
     def blank_model(self) -> keras.Model:
         """Classic trees have no shape until they are grown."""
-        job = self.job
-        head = self._convert(fit_estimator(self._estimator, job, self._x, job.data.train.targets))
+        return self._grown()[0]
+
+    def _grown(self) -> tuple[keras.Model, Predictor]:
+        job, schema = self.job, self.job.data.schema
+        x, y = feature_matrix(job, self._preprocessing), job.data.train.targets
+        fitted = fit_estimator(copy.copy(self._estimator), job, x, y - (schema.origin or 0))
+        del x
+        head = self._convert(fitted)
         head.name = job.settings.head.replace("-", "_")
-        return assemble(job.data.schema.input_shape, [self._preprocessing, head])
+        model, predict = assemble(schema.input_shape, [self._preprocessing, head]), self._predict
+        if predict is None:
+            return model, KerasPredictor(model, schema)
+
+        def answer(inputs: np.ndarray) -> Answers:
+            outputs = predict(fitted, np.asarray(self._preprocessing(inputs))).reshape(
+                len(inputs), -1
+            )
+            return Answers(outputs + np.array(schema.origin) if schema.origin else outputs)
+
+        return model, WithSchema(schema, answer)
 
     def train(self, folder: Path | None = None, tensorboard: bool = False) -> TrainingResult:
         began, data = time.monotonic(), self.job.data
-        model = self.blank_model()
-        seconds, predictor = time.monotonic() - began, KerasPredictor(model, data.schema)
+        model, predictor = self._grown()
+        seconds = time.monotonic() - began
         row: dict[str, float] = {"epoch": 1}
         for prefix, split in (
             ("", data.train.sample(_SCORED_ROWS)),
@@ -57,8 +88,8 @@ class ClassicTrainer:
         return TrainingResult(model, [row], seconds, predictor=predictor)
 
 
-def feature_matrix(job: Job, preprocessing: keras.Layer) -> np.ndarray:
-    """All training rows as the head sees them."""
+def check_memory(job: Job, preprocessing: keras.Layer) -> int:
+    """Return the number of features, if all training rows of them fit in memory."""
     rows, limit = job.data.train, job.settings.memory_limit_gb
     width = np.size(preprocessing(rows.inputs(slice(1))))
     if (needed := 4 * width * len(rows) / 1e9) > limit:
@@ -67,8 +98,18 @@ def feature_matrix(job: Job, preprocessing: keras.Layer) -> np.ndarray:
             f"{needed:.3g} GB, past the limit of {limit:g} GB. Use fewer rows, or raise "
             "`memory_limit_gb`."
         )
-    batches = [np.reshape(preprocessing(inputs), (-1, width)) for inputs, _ in rows.batches(4096)]
-    return np.concatenate(batches)
+    return width
+
+
+def feature_matrix(job: Job, preprocessing: keras.Layer) -> np.ndarray:
+    """All training rows as the head sees them."""
+    rows, start = job.data.train, 0
+    x = np.empty((len(rows), check_memory(job, preprocessing)), np.float32)
+    for inputs, _ in rows.batches(TABLE_BATCH_ROWS):
+        x[start : (start := start + len(inputs))] = np.reshape(
+            preprocessing(inputs), (len(inputs), -1)
+        )
+    return x
 
 
 def fit_estimator(estimator: Any, job: Job, x: np.ndarray, y: np.ndarray) -> Any:

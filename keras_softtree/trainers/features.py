@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from keras_softtree.calendar_parts import NAMES
+from keras_softtree.columns import Column
 from keras_softtree.data import Schema, Split
+from keras_softtree.data.categories import MOST_FLAGS
 from keras_softtree.errors import InputError
 from keras_softtree.layers.table_features import Feature
 
@@ -15,6 +18,7 @@ _FENCE = 4
 _MOST_BINS = 24
 _BINS_IN_ALL = 400
 _FEWEST_BIN_ROWS = 16
+_FLAGS_BESIDE_MEANS = 16
 
 
 def fit_features(split: Split, schema: Schema, style: str) -> list[Feature]:
@@ -36,13 +40,13 @@ def fit_features(split: Split, schema: Schema, style: str) -> list[Feature]:
             features.append(Feature(index, "raw"))
             continue
         if column.categories is None and not missing.all():
-            targets = sample.targets[~missing]
+            targets = sample.targets[~missing] - (schema.origin or 0)
             features += _number_features(index, cells, targets, bins, classes)
         flags = [
             Feature(index, "category", code, centre=float(np.mean(cells == code)))
-            for code in range(len(column.categories or ()))
+            for code in _flagged(column, style)
         ]
-        if missing.any():
+        if missing.any() and (index == 0 or schema.columns[index - 1].name != column.name):
             flags.append(Feature(index, "missing", centre=float(missing.mean())))
         features += [flag._replace(centre=0.0) for flag in flags] if style == "raw" else flags
     if not features:
@@ -51,6 +55,14 @@ def fit_features(split: Split, schema: Schema, style: str) -> list[Feature]:
             "has text that never repeats."
         )
     return features
+
+
+def _flagged(column: Column, style: str) -> range:
+    """The codes that get a flag. A linear gate could not single out a weekday or a month."""
+    if column.part in NAMES and style == "scaled":
+        return range(1, len(NAMES[column.part]) + 1)
+    count = len(column.categories or ())
+    return range(count if count <= MOST_FLAGS else _FLAGS_BESIDE_MEANS)
 
 
 def _number_features(

@@ -32,8 +32,7 @@ def draw_curves(folder: Path, history: list[dict[str, float]]) -> None:
     loss_axes, error_axes = figure.subplots(1, 2)
     epochs = [row["epoch"] for row in history]
     error, title = ("rmse", "RMSE") if "rmse" in history[0] else ("error_percent", "Error, %")
-    losses = [row.get("loss") for row in history]  # Classic trees have none.
-    loss_axes.plot(epochs, losses, marker=".")
+    loss_axes.plot(epochs, [row["loss"] for row in history], marker=".")
     loss_axes.set_title("Training loss, with all penalties")
     for key, label in ((error, "training"), (f"validation_{error}", "validation")):
         if key in history[0]:

@@ -118,8 +118,11 @@ class Learner:
                 parallel_iterations=1,
             )[1]
 
+        traced = None  # Traced by hand, or TensorFlow warns that many fits in a row are retracing.
         for block, shards in zip(self.batches.blocks(first_step), dataset, strict=False):
-            yield len(block), compiled_loop(shards, tf.constant(len(block))).numpy()
+            count = tf.constant(len(block))
+            traced = traced or compiled_loop.get_concrete_function(shards, count)
+            yield len(block), traced(shards, count).numpy()
 
     def finish_step(self, figures: Any) -> Any:
         """The part of a step that runs outside the replicas."""
@@ -149,7 +152,7 @@ class Learner:
             self._predictor,
             split,
             brier=bool(self.settings.patience),
-            batch_rows=BATCH_ROWS * (4 if self.settings.backbone == "none" else 1),
+            batch_rows=4 * BATCH_ROWS if self.settings.backbone == "none" else None,
             on_batch=answers.append if own_loss else None,
         )
         if own_loss:
@@ -171,7 +174,7 @@ class Learner:
 
     def _gains_from_xla(self) -> bool:
         settings = self.settings
-        if settings.replicas > 1 or settings.teacher is not None:
+        if settings.replicas > 1 or settings.teacher is not None or not self.job.may_use_xla:
             return False
         # A user's loss may have ops that XLA lacks.
         if self.batches.steps < _FEWEST_XLA_STEPS or self.job.loss is not None:

@@ -18,17 +18,26 @@ class TargetScaling(NamedTuple):
     mean: np.ndarray
     spread: np.ndarray
     active: bool
+    origin: tuple[float, ...] | None = None
+    """The schema's. The mean, and a head's outputs, are counted from it."""
 
     @classmethod
     def of(cls, data: Dataset) -> "TargetScaling":
         if data.schema.is_classification:
             ones = np.ones(data.schema.outputs, np.float32)
             return cls(0 * ones, ones, False)
-        values = data.train.targets.astype(np.float64)
+        values = data.train.targets.astype(np.float64) - (data.schema.origin or 0)
         spread = np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
-        return cls(values.mean(axis=0).astype(np.float32), spread.astype(np.float32), True)
+        return cls(
+            values.mean(axis=0).astype(np.float32),
+            spread.astype(np.float32),
+            True,
+            data.schema.origin,
+        )
 
     def standardise(self, values: Any) -> Any:
+        if self.origin:
+            values = keras.ops.cast(values - np.array(self.origin), "float32")
         return (values - self.mean) / self.spread if self.active else values
 
     def restore(self, values: Any) -> Any:
@@ -91,7 +100,8 @@ class TrainingLoss:
     def own_value(self, targets: np.ndarray, outputs: np.ndarray) -> float:
         """The mean of the user's loss, for outputs in the targets' own units."""
         wanted = self.encode(targets) if self._schema.is_classification else targets
-        return float(np.mean(self._by_row(tf.cast(wanted, tf.float32), tf.constant(outputs))))
+        dtype = tf.float64 if self._scaling.origin else tf.float32
+        return float(np.mean(self._by_row(tf.cast(wanted, dtype), tf.cast(outputs, dtype))))
 
     @property
     def _by_row(self) -> Callable[..., Any]:
@@ -104,6 +114,7 @@ class TrainingLoss:
         answer = (
             self._scaling.mean if self._scaling.active else np.full(width, 1 / width, "float32")
         )
+        answer = answer + np.array(self._scaling.origin or 0)
         return self.own_value(targets, np.tile(answer, (len(targets), 1)))
 
     def _takes_one_hot(self) -> bool:
@@ -120,10 +131,16 @@ class TrainingLoss:
 
         Dividing by the loss of a constant answer gives it the scale that the other terms expect.
         """
-        scale, restore = abs(baseline) if np.isfinite(baseline) else 0, self._scaling.restore
+        scale, origin = abs(baseline) if np.isfinite(baseline) else 0, self._scaling.origin
+
+        def restore(values: Any) -> Any:
+            values = self._scaling.restore(values)
+            return tf.cast(values, tf.float64) + np.array(origin) if origin else values
 
         def loss(y_true: Any, y_pred: Any) -> Any:
-            return self._by_row(restore(y_true), restore(y_pred)) / (scale or 1)
+            return tf.cast(
+                self._by_row(restore(y_true), restore(y_pred)) / (scale or 1), tf.float32
+            )
 
         return loss
 

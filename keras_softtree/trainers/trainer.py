@@ -25,6 +25,8 @@ class Job(NamedTuple):
     callbacks: Sequence[keras.callbacks.Callback] = ()
     loss: Any = None
     """The user's own, or None."""
+    may_use_xla: bool = True
+    """TensorFlow never frees what XLA compiles: about 14 MB for each model that is trained."""
 
     @property
     def recipe(self) -> Recipe:

@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from keras_softtree.data import Dataset, Schema, load_dataset
-from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.data.loading import Data
 from keras_softtree.errors import InputError
 from keras_softtree.extras import require_extra
 from keras_softtree.heads import head_for, head_named
 from keras_softtree.opening import keras_model_of
-from keras_softtree.settings import BACKBONES, Resolved, Settings
+from keras_softtree.settings import BACKBONES, TABLE_CHOICES, Settings
 from keras_softtree.trainers.devices import choose_devices, claim_devices
 from keras_softtree.trainers.trainer import Job, Trainer
+from keras_softtree.training.dividing import balanced, divide, without_training_rows
 from keras_softtree.training.hierarchies import hierarchy_for
 from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
 
@@ -24,36 +24,41 @@ def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = N
         require_extra(extra)
     claim_devices(settings.replicas)
     if isinstance(data, Dataset):
+        if stored and stored.is_legacy and data.schema.columns:
+            columns = tuple(replace(column, legacy=True) for column in data.schema.columns)
+            return replace(data, schema=replace(data.schema, columns=columns))
         return data
-    return load_dataset(
+    dataset = load_dataset(
         data,
         regression=None if settings.task is None else settings.task == "regression",
         image_shape=_image_shape(settings),
-        target=settings.target,
-        categorical=settings.categorical or (),
-        ignore=settings.ignore or (),
         jpeg_draft=stored is None or stored.jpeg_draft,
+        stored=stored,
+        **{name: getattr(settings, name) for name in TABLE_CHOICES},
     )
-
-
-def split_for_validation(dataset: Dataset, settings: Resolved) -> Dataset:
-    count = held_out_rows(settings.validation_fraction, len(dataset.train))
-    return dataset.for_training(count, settings.seed)
+    return dataset if settings.test is None else without_training_rows(dataset)
 
 
 def prepare(
-    dataset: Dataset, settings: Settings, callbacks: Sequence[Any] = (), loss: Any = None
+    dataset: Dataset,
+    settings: Settings,
+    callbacks: Sequence[Any] = (),
+    loss: Any = None,
+    may_use_xla: bool = True,
 ) -> Trainer:
     """Resolve the settings, and check that they can be trained."""
     refuse_unused(settings, inapplicable(settings, dataset))  # Before TensorFlow is imported.
     devices = choose_devices(settings.replicas)
     resolved = resolve(settings, dataset, devices.replicas)
-    data = split_for_validation(dataset, resolved)
+    data = divide(dataset, resolved)
+    data = balanced(data) if resolved.class_weight == "balanced" else data
+    if settings.threshold == "auto" and not data.validation:
+        raise InputError("`threshold='auto'` needs validation rows, and there are none.")
     if settings.patience and not data.validation:
         raise InputError("`patience` needs validation rows, and there are none.")
     if not data.validation or (settings.patience is None and _stop_early(callbacks)):
         resolved = replace(resolved, patience=0)
-    job = Job(resolved, data, devices, callbacks, loss)
+    job = Job(resolved, data, devices, callbacks, loss, may_use_xla)
     job = job._replace(data=data.with_hierarchy(hierarchy_for(job)))
     return head_named(resolved.head).trainer(job)
 

@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from keras_softtree.data import Dataset
 from keras_softtree.data.dataset import held_out_rows
+from keras_softtree.data.labels import has_rare_class
 from keras_softtree.errors import InputError, check_choice, listing
 from keras_softtree.heads import HEADS, head_name, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
@@ -19,7 +23,16 @@ NEEDS = {
     "backbone": Need(lambda c: not c.schema.is_table, "does not apply to a table"),
     "z_dim": Need(lambda c: not raw(c), "applies only with a backbone"),
     "distillation": Need(lambda c: c.teacher is not None, "applies only with a `teacher`"),
-    **dict.fromkeys(("label_smoothing", "hierarchy"), _CLASSES),
+    **dict.fromkeys(("label_smoothing", "hierarchy", "class_weight"), _CLASSES),
+    "threshold": Need(
+        lambda c: len(c.schema.class_names or ()) == 2, "applies only to two classes"
+    ),
+    "test_fraction": Need(
+        lambda c: c.schema.is_table and not c.has_test, "applies only to a table with no `test`"
+    ),
+    "last_rows": Need(
+        lambda c: c.schema.is_table and not c.time, "applies only to a table, and not with `time`"
+    ),
     **dict.fromkeys(("image_size", "shift", "flip"), _IMAGES),
 }
 """What some options need, whatever the head."""
@@ -69,13 +82,31 @@ class _Case:
 
     def __init__(self, settings: Settings, dataset: Dataset, devices: int) -> None:
         self.schema, self.devices = dataset.schema, devices
-        self.total_rows, self.has_validation = len(dataset.train), bool(dataset.validation)
+        self.all_rows, self.has_validation = len(dataset.train), bool(dataset.validation)
+        self._dataset = dataset
         self.head = head_name(settings, self.schema)
         self._head, self._of_other_heads = HEADS[self.head], of_other_heads(self.head)
         self.options = self._head.options
         recipe = RECIPES[check_choice("recipe", settings.recipe or "default", RECIPES)]
         self.given, self._rules = settings.given(), (*DEFAULTS, *self._head.defaults)
         self._rules += recipe.overrides if "recipe" in self._head.options else ()
+
+    @property
+    def has_test(self) -> bool:
+        return bool(self._dataset.test)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the rows are in an order that the split does not follow."""
+        return self._dataset.order is not None and not self.group
+
+    @cached_property
+    def has_rare_class(self) -> bool:
+        return has_rare_class(np.bincount(self._dataset.train.targets))
+
+    @property
+    def total_rows(self) -> int:
+        return max(1, self.all_rows - held_out_rows(self.test_fraction, self.all_rows))
 
     @property
     def rows(self) -> int:

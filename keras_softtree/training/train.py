@@ -11,14 +11,15 @@ from typing import Any
 from keras_softtree import files
 from keras_softtree.data import Dataset
 from keras_softtree.data.loading import Data
-from keras_softtree.errors import InputError, listing
+from keras_softtree.errors import InputError
 from keras_softtree.extras import require_extra
 from keras_softtree.heads import head_name
 from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
-from keras_softtree.scoring import Predictor, score
 from keras_softtree.settings import Settings
-from keras_softtree.trainers.trainer import Job, TrainingResult
+from keras_softtree.trainers.trainer import Job
+from keras_softtree.training.describing import describe_data
+from keras_softtree.training.finishing import finish, score_last_rows
 from keras_softtree.training.preparing import load_for, prepare
 from keras_softtree.training.resolving import inapplicable, of_other_heads, refuse_unused
 
@@ -104,11 +105,13 @@ def train(
         if not devices.agree(step):
             raise InputError(f"The workers see different checkpoints. They must share {folder}.")
 
-        _describe_data(job.data)
+        describe_data(job.data)
         note(trainer.plan())
         result = trainer.train(work if devices.is_chief else None, tensorboard)
+        wants_last_rows = score_test and job.settings.last_rows
+        more = score_last_rows(dataset, settings, loss) if wants_last_rows else {}
         if devices.is_chief:
-            _finish(work, job.data, result, score_test)
+            finish(work, job, result, score_test, more)
     devices.agree(0)
     return Run(folder)
 
@@ -118,41 +121,3 @@ def _record(dataset: Dataset, job: Job) -> dict[str, Any]:
 
     record = writing.describe(dataset, job.data.schema, job.settings.to_json())
     return record if job.loss is None else record | {"loss": describe_loss(job.loss)}
-
-
-def _describe_data(data: Dataset) -> None:
-    schema, columns = data.schema, data.schema.columns or ()
-    kind = f"{schema.outputs:,} classes" if schema.is_classification else "regression"
-    shape = "x".join(map(str, schema.input_shape)) + (" columns" if schema.is_table else "")
-    note(
-        f"{data.source}: {len(data.train):,} training, {len(data.validation or ()):,} validation "
-        f"and {len(data.test or ()):,} test rows of {shape}; {kind}."
-    )
-    for title, names in (
-        ("Numbers", [c.name for c in columns if c.categories is None]),
-        ("Categories", [c.name for c in columns if c.categories]),
-        ("Of no use, as no text repeats", [c.name for c in columns if c.categories == ()]),
-    ):
-        if names:
-            note(f"{title}: {listing(names, 20)}.")
-
-
-def _finish(folder: Path, data: Dataset, result: TrainingResult, score_test: bool) -> None:
-    from keras_softtree.layers.column_codes import with_columns
-    from keras_softtree.scoring.keras_predictor import KerasPredictor
-    from keras_softtree.trainers.history import draw_curves
-
-    def scores(predictor: Predictor) -> dict[str, Any]:
-        splits = {"validation": data.validation, "test": data.test if score_test else None}
-        return {name: score(predictor, split) for name, split in splits.items() if split}
-
-    metrics = scores(result.predictor or KerasPredictor(result.model, data.schema))
-    metrics |= {"weights": result.model.count_params(), "seconds": result.seconds}
-    if result.before_training is not None:
-        start = KerasPredictor(result.before_training, data.schema, "hard")
-        metrics["before_training"] = scores(start)
-    if result.kept_epoch is not None:
-        metrics["kept_epoch"] = result.kept_epoch
-        note(f"Kept the weights of epoch {result.kept_epoch}.")
-    draw_curves(folder, result.history)
-    writing.finish(folder, with_columns(result.model, data.schema.columns), metrics)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from keras_softtree.columns import Column
+from keras_softtree.data import Schema
 from keras_softtree.explain import explain_run, feature_importance
 from keras_softtree.layers.column_codes import with_columns
 
@@ -18,9 +19,8 @@ def sign_of_first_column(kernel, activation, loss):
     head = keras.layers.Dense(len(kernel[0]), activation, use_bias=False)
     codes = keras.Sequential([keras.Input((2,)), head])
     head.set_weights([np.array(kernel, "float32")])
-    model = with_columns(
-        keras.Model(codes.inputs[0], codes.outputs[0]), [Column("used"), Column("unused")]
-    )
+    schema = Schema((2,), None, None, 1, (Column("used"), Column("unused")))
+    model = with_columns(keras.Model(codes.inputs[0], codes.outputs[0]), schema)
     model.compile("sgd", loss)
     return model
 

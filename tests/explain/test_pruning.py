@@ -10,7 +10,7 @@ from keras_softtree.export import export
 from keras_softtree.inference import evaluate
 from keras_softtree.runs import Run
 from keras_softtree.training import Settings, train
-from keras_softtree.training.preparing import split_for_validation
+from keras_softtree.training.dividing import divide
 from tests.helpers import array, assert_one_message, normal, softtree
 from tests.layers.test_soft_tree import built, shapes
 
@@ -58,8 +58,8 @@ def test_a_leaf_that_only_validation_rows_need_stays_and_test_rows_have_no_say()
 
 
 def test_a_run_is_checked_on_the_rows_that_it_was_not_trained_on(digits_run):
-    seen = split_for_validation(load_dataset(), Settings(**digits_run.settings))
-    ranking, checking = pruning._rows(digits_run, "digits", digits_run.schema)
+    seen = divide(load_dataset(), Settings(**digits_run.settings))
+    ranking, checking, _ = pruning._rows(digits_run, "digits", digits_run.schema, seen.test)
     assert ranking.rows.tolist() == seen.train.rows.tolist()
     assert checking.rows.tolist() == seen.validation.rows.tolist()
 

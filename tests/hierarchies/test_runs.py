@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import keras
 import keras_tuner
@@ -18,7 +17,7 @@ from keras_softtree.runs import Run
 from keras_softtree.search import SoftTreeHyperModel, tune
 from keras_softtree.training import Settings, hierarchies, train
 from keras_softtree.training.resolving import resolve
-from tests.helpers import assert_one_message, assert_same_weights, softtree
+from tests.helpers import assert_one_message, assert_same_weights, rows_of, softtree
 from tests.hierarchies.families import families, has_the_families
 from tests.tables.pets import pets
 
@@ -51,7 +50,7 @@ def schema(classes, shape=(8, 8, 1), columns=None):
     ],
 )
 def test_the_default_follows_from_the_data_and_the_options(data, options, expected):
-    dataset = SimpleNamespace(schema=data, train=range(1000), validation=None)
+    dataset = rows_of(data, 1000)
     resolved = resolve(Settings(**options), dataset)
     assert (resolved.head, resolved.hierarchy, resolved.depth) == expected
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from keras_softtree import InputError
-from keras_softtree.columns import Column
-from keras_softtree.data import categories, load_dataset, load_inputs, table_files
-from keras_softtree.data.cells import Cells
+from keras_softtree.columns import Column, cells_of
+from keras_softtree.data import categories, load_dataset, load_inputs
+from keras_softtree.data.tables import table as table_files
 from keras_softtree.layers.column_codes import ColumnCodes
 from keras_softtree.trainers.features import fit_features
 
@@ -83,10 +83,10 @@ MANY = "mass,kind\n" + "".join(f"{i},{'ab'[i % 2]}\n" for i in range(30))
         (CLEAN.replace("1.5", "15%"), {}, "'15%' in column 'mass', line 2"),
         (CLEAN.replace("1.5", "1e99"), {}, "line 2 .* infinite"),
         (MANY.replace("17,", "l7,"), {}, "'l7' in column 'mass', line 19"),
-        (MANY.replace(",a", " kg,a").replace(",b", " kg,b"), {}, "'0 kg' in column 'mass'"),
+        (MANY.replace(",a", " kg,a").replace(",b", " lb,b"), {}, "'1 lb' in column 'mass'"),
         ('mass,kind\n"1,234",a\n5,b\n', {}, "decimal mark or a thousands"),
         ("mass;kind\n1.234;a\n5;b\n", {}, "decimal mark or a thousands"),
-        (CLEAN.replace("fur", "für").encode("cp1252"), {}, "not in UTF-8"),
+        (CLEAN.replace("fur", "шерсть").encode("cp1251"), {}, "not in UTF-8"),
         (CLEAN.encode("utf-16-le"), {}, "not in UTF-8"),
         (CLEAN.replace("dog", "cat"), {}, "single class"),
         ("mass,kind\n", {}, "no rows"),
@@ -139,8 +139,9 @@ def test_a_model_reads_columns_by_name(tmp_path):
 def test_numbers_read_back_in_either_style(values, german, grouped):
     texts = [format(value, ",.2f" if grouped else ".2f") for value in values]
     texts = [t.translate(str.maketrans(",.", ".,")) if german else t for t in texts]
-    cells = Cells(table_files.open_table(pd.DataFrame({"x": texts}), ()))
-    assert_allclose(cells.numbers("x"), values, atol=0.0051)
+    data = load_dataset(pd.DataFrame({"x": texts, "y": 1.0}), target="y", regression=True)
+    (column,) = data.schema.columns
+    assert_allclose(data.train.inputs()[:, 0] + column.origin, values, atol=0.0051, rtol=1e-6)
 
 
 @given(st.lists(st.sampled_from(["Aa", "aa", "AA", "É", " é\xa0", "NA", "", "x "]), min_size=1))
@@ -150,12 +151,12 @@ def test_the_layer_codes_text_as_the_reader_does(cells):
     expected = [by_hand[cell.strip()] for cell in cells]
     assert_array_equal(column.codes([cell.strip() for cell in cells]), expected)
     assert_array_equal(ColumnCodes([column])([np.array(cells, object)])[:, 0], expected)
-    assert_array_equal(column.codes(column.cells(np.array(expected)).tolist()), expected)
+    assert_array_equal(column.codes(cells_of(column, np.array(expected)).tolist()), expected)
 
 
 def test_only_training_rows_are_fitted(monkeypatch):
     monkeypatch.setattr(categories, "MAX_CATEGORIES", 2)
-    frame = pd.DataFrame({"x": np.arange(40.0), "town": list("aaaabbbcdd") * 4, "y": [0, 1] * 20})
+    frame = pd.DataFrame({"x": np.arange(40) / 7, "town": list("aaaabbbcdd") * 4, "y": [0, 1] * 20})
     held = load_dataset(frame, target="y").for_training(10, seed=1).validation.rows
     changed = frame.copy()
     changed.loc[held, ["x", "town"]] = [1e6, "secret"]

@@ -34,7 +34,17 @@ def table(tmp_path_factory):
 def compared(table):
     out = table.parent / "compared"
     result = softtree(
-        "compare", table, "--target", "kind", "--ignore", "price", "--out", out, *SMALL
+        "compare",
+        table,
+        "--target",
+        "kind",
+        "--ignore",
+        "price",
+        "--out",
+        out,
+        "--folds",
+        1,
+        *SMALL,
     )
     assert result.exit_code == 0, result.stderr
     assert "Inferred classification" in result.stderr
@@ -102,7 +112,7 @@ def test_exports_answer_raw_cells(head, compared, table, tmp_path):
         assert_allclose(answer["probabilities"], expected, atol=1e-5)
 
     lite = export(compared / head, tmp_path / "m.tflite", "tflite").path
-    wanted = evaluate(compared / head, table)["cross_entropy"]
+    wanted = evaluate(compared / head, table, all_rows=True)["cross_entropy"]
     for path in (lite, tmp_path / "m"):
         assert evaluate(path, table)["cross_entropy"] == pytest.approx(wanted, abs=1e-5)
     with pytest.raises(InputError, match="quantize"):
@@ -117,14 +127,13 @@ def test_tflite_tells_many_categories_apart(head, tmp_path):
     assert report.after["rmse"] < 0.01
 
 
-def test_a_score_on_a_whole_table_is_not_called_a_test(compared, table, tmp_path):
+def test_export_and_prune_score_the_test_rows_only(compared, table, tmp_path):
     for command in (
         ["export", compared / "cart", "--format", "tflite", "--data", table],
         ["prune", compared / "tree", table],
     ):
         printed = softtree(*command, "--out", tmp_path / command[0]).stdout.lower()
-        assert "on 150 rows" in printed
-        assert "test error" not in printed
+        assert "on 38 rows" in printed
 
 
 def test_cart_is_explained_in_the_columns_own_words(tmp_path):
@@ -159,6 +168,7 @@ def test_cart_is_explained_in_the_columns_own_words(tmp_path):
 
 def test_a_soft_trees_rules_do_what_they_say(compared, table, tmp_path):
     tree, frame = describe_tree(compared / "tree", table), pets()
+    frame = frame.iloc[tree.split.rows]
     condition = tree.rules[0].condition.replace("≥", ">=").replace("≤", "<=")
     condition = condition.replace("mass (kg)", "mass").replace("[age is missing]", "gap")
     values = {"mass": frame["mass (kg)"], "gap": frame["age"].isna() * 1}
@@ -201,6 +211,7 @@ def test_training_stops_early_keeps_the_best_epoch_and_resumes(tmp_path, monkeyp
         epochs=60,
         patience=4,
         validation_fraction=0.4,
+        test_fraction=0,
     )
     whole = train(noise, tmp_path / "whole", settings)
     kept = whole.metrics["kept_epoch"]

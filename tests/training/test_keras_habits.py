@@ -59,7 +59,7 @@ def test_early_stopping_ends_the_run_and_its_best_weights_are_saved(tmp_path):
     # The checkpoint takes columns, and answers in the targets' units, as the run does.
     assert not keras.saving.load_model(tmp_path / "best.keras").compiled
     found = evaluate(tmp_path / "best.keras", noise, target="c0")["rmse"]
-    assert found == pytest.approx(evaluate(run, noise)["rmse"], rel=1e-5)
+    assert found == pytest.approx(evaluate(run, noise, all_rows=True)["rmse"], rel=1e-5)
 
 
 def test_a_callback_can_stop_within_an_epoch_and_watch_the_accuracy(tmp_path):
@@ -149,8 +149,9 @@ def test_a_shuffled_tf_dataset_trains_resumes_and_is_scored(plain, tmp_path):
     rows = tf.data.Dataset.from_tensor_slices((X, Y))
     splits = {"train": rows.shuffle(90).batch(16), "validation": rows.take(12)}
     run = train(splits, tmp_path, TINY)
-    assert (run.metrics["validation"]["rows"], evaluate(run, splits["train"])["rows"]) == (12, 90)
-    assert evaluate(run, splits["train"])["error_percent"] == 0
+    figures = evaluate(run, splits["train"], all_rows=True)
+    assert (run.metrics["validation"]["rows"], figures["rows"]) == (12, 90)
+    assert (figures["error_percent"], figures["split"]) == (0, "training")
     assert train(splits, tmp_path, resume=True).metrics == run.metrics
     found = [
         int(row["prediction"]) for row in predict(plain, tf.data.Dataset.from_tensor_slices(X))

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import keras
 import numpy as np
 import pytest
@@ -17,12 +15,12 @@ from keras_softtree.trainers.sharing import SharedSteps
 from keras_softtree.training import Settings
 from keras_softtree.training.preparing import prepare
 from keras_softtree.training.resolving import resolve
-from tests.helpers import array, normal, stripes
+from tests.helpers import array, normal, rows_of, stripes
 
 
 def paper(shape, classes, rows):
     schema = Schema(shape, 255, tuple(map(str, range(classes))), classes)
-    dataset = SimpleNamespace(schema=schema, train=range(rows), validation=None)
+    dataset = rows_of(schema, rows)
     return resolve(Settings(recipe="paper"), dataset, 1), schema
 
 
@@ -62,7 +60,7 @@ def test_the_paper_recipe_is_as_written(data, expected, rates):
 )
 def test_constant_leaves_on_pixels_learn_faster_than_their_gates(shape, depth, expected):
     schema = Schema(shape, None, tuple("0123456789"), 10)
-    dataset = SimpleNamespace(schema=schema, train=range(60_000), validation=None)
+    dataset = rows_of(schema, 60_000)
     own = resolve(Settings(backbone="none", leaves="constant", depth=depth), dataset, 1)
     found = (own.learning_rate, own.temperature, own.information_gain, own.path_loss)
     assert found == pytest.approx(expected)

@@ -22,13 +22,20 @@ TINY = Settings(backbone="none", depth=2, epochs=2)
 
 def test_a_run_holds_what_the_docs_say(digits_run):
     names = {path.name for path in digits_run.path.iterdir()} - {".lock"}
-    assert names == {"model.keras", "run.json", "metrics.json", "history.csv", "curves.png"}
+    assert names == {
+        "model.keras",
+        "run.json",
+        "metrics.json",
+        "history.csv",
+        "curves.png",
+        "rows.npz",
+    }
     record = json.loads((digits_run.path / "run.json").read_text())
-    assert (record["format_version"], record["versions"]["keras"]) == (3, keras.__version__)
+    assert (record["format_version"], record["versions"]["keras"]) == (4, keras.__version__)
     assert record["schema"]["class_names"] == list("0123456789")
     assert {name for name, value in record["settings"].items() if value is None} == {
         "image_size",
-        "target",
+        *("target", "date_order", "decimal", "test", "time"),
         "teacher",
         *("hidden_units", "num_trees", "feature_fraction", "row_fraction"),  # Of other heads.
         "gates",
