@@ -15,6 +15,8 @@ from PIL import Image
 from keras_softtree import Readable
 from keras_softtree.comparison import compare
 from keras_softtree.data import load_dataset, load_inputs
+from keras_softtree.explain import why
+from keras_softtree.export import export
 from keras_softtree.inference import evaluate, open_model, predict
 from keras_softtree.runs import Run, keras_file
 from keras_softtree.search import Search, tune
@@ -220,3 +222,19 @@ def test_a_comparison_resumes_with_no_options_or_with_one_that_had_no_effect(set
     folder = shutil.copytree(FORMAT2 / "comparison", tmp_path / "comparison")
     rows = compare(pets(), folder, settings, heads=["cart"], resume=True).rows
     assert rows[0]["seconds"] == round(Run(FORMAT2 / "comparison/cart").metrics["seconds"], 3)
+
+
+@pytest.mark.parametrize("name", ["run", "unfinished"])
+def test_a_table_run_of_format_two_reads_and_resumes_as_it_did(name, tmp_path):
+    """It has dates as categories, a counter, -200, a wild target and more than 100 shops."""
+    folder = FORMAT2 / "dated"
+    run = train(
+        folder / "table.csv.gz", shutil.copytree(folder / name, tmp_path / "r"), resume=True
+    )
+    expected = json.loads((folder / "outputs.json").read_text())
+    for model in (run, export(run, tmp_path / "m").path):
+        found = [row["prediction"] for row in predict(model, folder / "new.csv")]
+        assert found == pytest.approx(expected["predictions"], rel=1e-3)
+    figures = evaluate(run, folder / "table.csv.gz", all_rows=True)
+    assert (figures["rows"], figures["rmse"]) == (420, pytest.approx(expected["rmse"], rel=1e-4))
+    assert "shop = s5" in [effect.cell for effect in why(run, folder / "new.csv").effects.effects]

@@ -194,7 +194,7 @@ def test_a_table_in_order_is_also_scored_on_its_last_rows(tmp_path):
     assert metrics["test"]["rmse"] < 6 < 30 < metrics["last_rows"]["rmse"]
 
     settings = Settings(target="y", head="cart")
-    best = tune(patients(), tmp_path / "search", settings, {"depth": [8, 9]}).best.metrics
+    best = tune(patients(), tmp_path / "search", settings, {"depth": [15, 16]}).best.metrics
     assert best["test"]["rmse"] < 0.2 < 0.7 < best["last_rows"]["rmse"]
     assert (
         "last_rows" not in train(frame, tmp_path / "r", Settings(time="day", **MEMORISING)).metrics
