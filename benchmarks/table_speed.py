@@ -32,6 +32,16 @@ def stock_xgboost(path):
     model.save_model(path.with_suffix(".json"))
 
 
+def pandas_with_conversions(path):
+    """`read_csv` leaves money, percentages and dates as text."""
+    frame = pd.read_csv(path)
+    return frame.assign(
+        price=frame["price"].str.replace("[$,]", "", regex=True).astype(float),
+        rate=frame["rate"].str.rstrip("%").astype(float),
+        day=pd.to_datetime(frame["day"], format="%m/%d/%Y"),
+    )
+
+
 def measure(make, rows, folder, rounds):
     make(rows).to_csv(path := folder / "table.csv", index=False)
     settings = Settings(target="y", head="xgboost")
@@ -39,15 +49,20 @@ def measure(make, rows, folder, rounds):
         "pandas": lambda: pd.read_csv(path),
         "read": lambda: load_dataset(path, target="y"),
     }
-    if make is not made_up_tables.formatted:  # XGBoost could not use those columns as they are.
+    if make is made_up_tables.formatted:  # XGBoost could not use those columns as they are.
+        jobs["converted"] = lambda: pandas_with_conversions(path)
+    else:
         jobs["XGBoost"] = lambda: stock_xgboost(path)
         jobs["train"] = lambda: train(path, folder / "run", settings, overwrite=True)
     seconds = {name: ms / 1000 for name, ms in in_turn(jobs, rounds, calls=1).items()}
     return {
         "Table": make.__name__,
         "Rows": f"{rows:,}",
-        "pandas, s": seconds["pandas"],
+        "pandas, ms": round(1000 * seconds["pandas"]),
         "Reading / pandas": seconds["read"] / seconds["pandas"],
+        "With its conversions": seconds["read"] / seconds["converted"]
+        if "converted" in jobs
+        else "",
         "XGBoost, s": seconds.get("XGBoost", ""),
         "train / XGBoost": seconds["train"] / seconds["XGBoost"] if "train" in jobs else "",
     }
@@ -56,7 +71,7 @@ def measure(make, rows, folder, rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     asked, console.quiet = parser.parse_args(), True
     kinds = (made_up_tables.numbers, made_up_tables.mixed, made_up_tables.formatted)
     with tempfile.TemporaryDirectory() as scratch:

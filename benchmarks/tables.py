@@ -43,7 +43,10 @@ def measure(path, target, seed):
     frame = pd.read_csv(path, skipinitialspace=True).dropna(subset=target).reset_index(drop=True)
     regression = load_dataset(frame, target=target).schema.class_names is None
     rows, test = train_test_split(frame.index, test_size=0.25, random_state=seed)
-    parts, shared = (frame.loc[rows], frame.loc[test]), {"target": target, "seed": seed}
+    parts, shared = (
+        (frame.loc[rows], frame.loc[test]),
+        {"target": target, "seed": seed, "test_fraction": 0},
+    )
     forest, seconds = ours(*parts, Settings(head="forest", **shared))
     return {
         "XGBoost": stock_xgboost(frame, target, rows, test, regression),

@@ -195,7 +195,8 @@ def encode_all(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.nd
     ]
     for start in range(0, len(codes), _BLOCK_ROWS):  # A block stays in the processor's cache.
         block = slice(start, start + _BLOCK_ROWS)
-        codes[block] = np.array([cells[block] for cells in encoded], np.float32).T
+        for index, cells in enumerate(encoded):
+            codes[block, index] = cells[block]
     return codes
 
 

@@ -89,7 +89,7 @@ def check_same(
     changed = [
         f"{name} was {before[name]!r} and is now {value!r}"
         for name, value in now.items()
-        if before.get(name, value) != value and name not in (*ignored, "memory_limit_gb")
+        if before.get(name, value) != value and name not in (*ignored, "memory_limit_gb", "test")
     ]
     if changed:
         raise InputError(f"Cannot resume {folder} with other settings: {'; '.join(changed)}.")

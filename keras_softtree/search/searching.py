@@ -165,7 +165,7 @@ def _role() -> str | None:
 def _check_shareable(data: Data | Dataset, settings: Settings, role: str | None) -> None:
     if role is not None:
         raise InputError("Choose one of `workers` and the KERASTUNER variables.")
-    given = (data, settings.backbone, settings.teacher)
+    given = (data, settings.backbone, settings.teacher, settings.test)
     if not all(value is None or isinstance(value, str | os.PathLike) for value in given):
         raise InputError("Workers open the data and models themselves. Save them, and give paths.")
 

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from keras_softtree.columns import Column, sources
 from keras_softtree.data import Dataset
+from keras_softtree.data.outliers import wild_rows
 from keras_softtree.errors import listing
 from keras_softtree.names import one_line
 from keras_softtree.progress import note
@@ -28,6 +31,12 @@ def describe_data(data: Dataset) -> None:
     if data.wild:
         values = listing(f"{value:.10g}" for value in data.wild.targets[:, 0])
         note(f"Not trained on, as '{schema.target}' is far from all its other values: {values}.")
+    if data.test and schema.is_table and not schema.is_classification:
+        targets = np.r_[data.test.targets, data.train.targets]
+        if far := [f"{targets[row, 0]:.10g}" for row in wild_rows(targets) if row < len(data.test)]:
+            note(
+                f"These test values are far from all others, and will swamp the RMSE: {listing(far)}."
+            )
 
 
 def reading_in_words(parts: Sequence[Column]) -> str:

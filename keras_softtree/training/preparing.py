@@ -24,6 +24,9 @@ def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = N
         require_extra(extra)
     claim_devices(settings.replicas)
     if isinstance(data, Dataset):
+        own = {"group": data.train.groups, "time": data.train.times, "test": data.test}
+        if lacking := [name for name in own if settings.asks_for(name) and own[name] is None]:
+            raise InputError(f"The data is loaded already. Give `{lacking[0]}` to load_dataset.")
         if stored and stored.is_legacy and data.schema.columns:
             columns = tuple(replace(column, legacy=True) for column in data.schema.columns)
             return replace(data, schema=replace(data.schema, columns=columns))

@@ -6,10 +6,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from keras_softtree import estimators
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "Repeated rows change the batches and the validation split, so the two fits agree only "
         "on average."
     )
+    for kind in ("dense", "sparse")
 }
 SMALL = {"depth": 2, "epochs": 4, "learning_rate": 0.2, "random_state": 0}
 

@@ -121,6 +121,11 @@ def test_a_test_file_is_the_test_without_the_rows_that_it_shares(tmp_path):
             train(coin_flips(), tmp_path / "other", Settings(**MEMORISING, **options))
 
 
+def test_a_split_cannot_be_asked_of_data_that_was_loaded_without_it(tmp_path):
+    with pytest.raises(InputError, match="Give `time` to load_dataset"):
+        train(load_dataset(coin_flips(), target="y"), tmp_path, Settings(time="x0"))
+
+
 def patients(rows=600):
     """A patient's height tells who it is, and nothing about the target."""
     who = np.arange(rows) // 20

@@ -14,6 +14,7 @@ from keras_softtree.errors import InputError
 from keras_softtree.spelling import EITHER_STYLE
 
 _TEXT = pa.large_string()
+ENCODED_TEXT = pa.dictionary(pa.int32(), _TEXT)
 _STRETCHES, _STRETCH_ROWS = 16, 64
 
 
@@ -54,10 +55,9 @@ def text_of(cells: pd.Series, numbers: bool = False) -> pa.Array:
 
 def raw_text(cells: pd.Series, numbers: bool = False) -> pa.ChunkedArray:
     """As `text_of`, but with the spaces."""
-    is_text = not isinstance(cells.dtype, pd.CategoricalDtype) and (
-        pd.api.types.infer_dtype(cells) == "string"
-    )
-    if is_text:
+    if _is_encoded(cells):
+        text = cells.array.__arrow_array__().cast(_TEXT)
+    elif cells.dtype != "category" and pd.api.types.infer_dtype(cells) == "string":
         text = pa.array(cells, _TEXT, from_pandas=True)
     else:
         places, distinct = pd.factorize(cells) if cells.dtype != object else _by_type(cells)
@@ -69,8 +69,14 @@ def raw_text(cells: pd.Series, numbers: bool = False) -> pa.ChunkedArray:
 
 def distinct_text(cells: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """`factorized(text_of(cells))`, except that texts which differ only in spaces come twice."""
-    places, distinct = factorized(raw_text(cells))
+    places, distinct = factorized(pa.array(cells) if _is_encoded(cells) else raw_text(cells))
+    if _is_encoded(cells) and not np.bincount(places, minlength=len(distinct)).all():
+        places, distinct = factorized(raw_text(cells))  # Some rows have been left out.
     return places, pc.utf8_trim_whitespace(distinct)
+
+
+def is_blank(cells: pd.Series) -> np.ndarray:
+    return cells.isna().to_numpy() if cells.dtype.kind in "iufmM" else among(text_of(cells), [""])
 
 
 def sample_of(cells: pd.Series, more: Any = ()) -> pd.Series:
@@ -83,6 +89,11 @@ def sample_of(cells: pd.Series, more: Any = ()) -> pd.Series:
         stretches = [part for start in starts for part in whole.slice(start, _STRETCH_ROWS).chunks]
         return pd.Series(pd.arrays.ArrowExtensionArray(pa.concat_arrays(stretches)))
     return cells.iloc[np.union1d(np.add.outer(starts, range(_STRETCH_ROWS)), np.array(more, int))]
+
+
+def _is_encoded(cells: pd.Series) -> bool:
+    """Whether the reader has given text as places in a list of the distinct cells."""
+    return getattr(cells.dtype, "pyarrow_dtype", None) == ENCODED_TEXT
 
 
 def _by_type(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:

@@ -50,7 +50,7 @@ def find_dates(column: Column, text: pa.Array) -> Column | None:
 
 
 def with_parts(column: Column, seconds: np.ndarray) -> list[Column]:
-    """The trend, from the first day, and those parts of the calendar that vary."""
+    """The trend, from one of the first days, and those parts of the calendar that vary."""
     present = seconds[~np.isnan(seconds)]
     if column.part != "trend" or not len(present):
         return [column]
@@ -60,7 +60,7 @@ def with_parts(column: Column, seconds: np.ndarray) -> list[Column]:
     ]
     names += ["hour"] * bool(np.any(np.floor(present / DAY) * DAY != present))
     return [
-        replace(column, origin=float(days.min())),
+        replace(column, origin=float(np.sort(days)[len(days) // 20])),
         *(Column(column.name, part=n) for n in names),
     ]
 

@@ -1,5 +1,6 @@
 """CSV and its relatives, which may be gzipped."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -19,6 +20,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from keras_softtree.data.tables import table
+from keras_softtree.data.tables.cells import ENCODED_TEXT
 from keras_softtree.data.tables.table import (
     ROWS_ABOVE_HEADER,
     Table,
@@ -57,12 +59,11 @@ def read(path: Path, wanted: Wanted) -> Table:
         raise InputError(f"{path} is empty.")
     start = header_row([cells for _, cells in top], wanted.names)[0]
     line, header = top[start]
+    line += len(re.findall("\r\n?|\n", delimiter.join(header)))  # A name may have line breaks.
     names = header[: max(index for index, name in enumerate(header) if name.strip()) + 1]
     check_size(path, 0, len(names))
     types = _types(header, [cells for _, cells in top[start + 1 :]], delimiter, wanted)
-    found = _read_regular(content, delimiter, line, types)
-    if found is None and pa.float64() in types:
-        found = _read_regular(content, delimiter, line, [_TEXT] * len(types))
+    found = _read_regular(content, delimiter, line, types) if len(header) > 1 else None
     if found is None:
         body = (row for row in _rows(path, content, delimiter) if row[0] > line)
         found, header = _read_row_by_row(path, body, len(names)), names
@@ -139,53 +140,78 @@ def _types(header: list[str], rows: list[list[str]], delimiter: str, wanted: Wan
     has_points = delimiter == "," or _DECIMALS["."].search(every)
     if len(columns) != len(header) or not has_points or _DECIMALS[","].search(every):
         return [_TEXT] * len(header)
-    return [
-        pa.float64() if _PLAIN.fullmatch(cells) and not wanted.as_text(name) else _TEXT
-        for name, cells in zip(header, columns, strict=True)
-    ]
+
+    def kind(name: str, cells: str) -> pa.DataType:
+        if _PLAIN.fullmatch(cells) and not wanted.as_text(name):
+            return pa.float64()
+        repeats = len(set(cells.split("\n"))) < len(rows)
+        return ENCODED_TEXT if repeats else _TEXT
+
+    return list(map(kind, header, columns))
 
 
 def _read_regular(
     content: pa.Buffer, delimiter: str, header_line: int, types: list[Any]
-) -> tuple[pa.Table, pd.Index] | None:
-    """The cells and their lines, if each line is one row that fits the types. That is usual."""
-    data, names = np.frombuffer(content, np.uint8), list(map(str, range(len(types))))
-    while int(data[-1]) in b"\r\n":
-        data = data[:-1]
-    with ThreadPoolExecutor(1) as pool:
-        lines = pool.submit(_count_lines, data, delimiter)
-        try:
-            cells = pyarrow.csv.read_csv(
-                pa.BufferReader(content[: len(data)]),
-                pyarrow.csv.ReadOptions(skip_rows=header_line, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=delimiter),
+) -> tuple[pa.Table, np.ndarray] | None:
+    """The cells and their lines, if the quotes are by the book and each row fits the header."""
+    names = list(map(str, range(len(types))))
+
+    size = max(min(len(content) // 16, 1 << 22), 1000 * len(types))  # Some for each thread.
+
+    def parsed(types: list[Any], has_line_breaks: bool) -> pa.Table | None:
+        with suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(skip_rows=header_line, column_names=names, block_size=size),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_line_breaks),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict(zip(names, types, strict=True)),
                     null_values=_NULLS,
                 ),
             )
-        except pa.ArrowInvalid:
-            return None
-    numbers = pd.RangeIndex(header_line + 1, lines.result() + 1)
-    return (cells, numbers) if len(numbers) == len(cells) and len(types) > 1 else None
+        return None
+
+    with ThreadPoolExecutor(1) as pool:
+        finding = pool.submit(_first_lines, np.frombuffer(content, np.uint8), delimiter)
+        cells = parsed(types, False)
+    if (lines := finding.result()) is None:
+        return None
+    lines = lines[np.searchsorted(lines, header_line, "right") :]
+    if cells is None or len(cells) != len(lines):
+        cells = parsed([_TEXT] * len(types), True)
+    return (cells, lines) if cells is not None and len(cells) == len(lines) else None
 
 
-def _count_lines(data: np.ndarray, delimiter: str) -> int:
-    """Or 0, if a quote follows a delimiter and a space. PyArrow would keep such quotes."""
-    count = 1
+def _first_lines(data: np.ndarray, delimiter: str) -> np.ndarray | None:
+    """The line on which each row starts, or None if some quote does not open or close a cell.
+
+    PyArrow does not check quotes, so a stray one would silently swallow rows.
+    """
+    data = data[3:] if data[:3].tobytes() == codecs.BOM_UTF8 else data
+    is_edge = np.isin(range(256), list(f'{delimiter}"\r\n'.encode()))
+    lines, line, quoted = [np.ones(1, int)], 2, 0
     for start in range(0, len(data), _BLOCK_BYTES):
-        count += int(np.count_nonzero(data[start : start + _BLOCK_BYTES] == ord("\n")))
-        block = data[start : start + _BLOCK_BYTES + 2].tobytes()
-        if b'"' in block and f'{delimiter} "'.encode() in block:
-            return 0
-    return count
+        block = data[start : start + _BLOCK_BYTES]
+        breaks = np.flatnonzero(block == ord("\n"))
+        following = data[start:].take(breaks + 1, mode="clip")
+        starts_row = (following != ord("\n")) & (following != ord("\r"))
+        if quoted or b'"' in block.tobytes():
+            quotes = np.flatnonzero(block == ord('"'))
+            for beside in (quotes[quoted::2] - 1, quotes[1 - quoted :: 2] + 1):
+                if not is_edge.take(data.take(start + beside, mode="clip")).all():
+                    return None
+            starts_row &= np.searchsorted(quotes, breaks) % 2 == quoted
+            quoted = (quoted + len(quotes)) % 2
+        lines.append(line + np.flatnonzero(starts_row))
+        line += len(breaks)
+    return None if quoted else np.concatenate(lines)
 
 
 def _read_row_by_row(
     path: Path, rows: Iterator[tuple[int, list[str]]], width: int
 ) -> tuple[pa.Table, np.ndarray]:
-    """Slower, but it takes blank lines and line breaks in cells, and says where a fault is."""
+    """Slower, but it takes loose quotes and uneven rows, and says where a fault is."""
     # In a single column, a blank line between rows is an empty cell.
     kept = (row for row in rows if width == 1 or len(row[1]) > 1 or "".join(row[1]).strip())
     chunks, lines, last = [], [], 0

@@ -14,6 +14,7 @@ import pyarrow
 
 from keras_softtree.data.source import table_kind
 from keras_softtree.data.tables import delimited, parquet, workbooks
+from keras_softtree.data.tables.cells import is_blank
 from keras_softtree.data.tables.table import Table, Wanted
 from keras_softtree.errors import InputError, listing
 from keras_softtree.progress import note
@@ -50,8 +51,7 @@ def _named(table: Table) -> Table:
     names = pd.Index([str(name).strip() for name in table.cells.columns], dtype=object)
     cells = table.cells.set_axis(names, axis=1)
     for index in (names == "").nonzero()[0]:
-        filled = cells.iloc[:, index].astype("string").str.strip() != ""
-        if any(names[:index]) and filled.any():
+        if any(names[:index]) and not is_blank(cells.iloc[:, index]).all():
             raise InputError(f"Column {index + 1} of {table.title} has values, but no name.")
     cells = cells.loc[:, names != ""] if "" in names else cells
     if twice := cells.columns[cells.columns.duplicated()].unique().tolist():
@@ -73,7 +73,7 @@ def _without_units(table: Table, known: Collection[str]) -> Table:
     units = [
         word
         for word, *cells in zip(*(_texts(table, row) for row in range(len(table))[:6]), strict=True)
-        if word.lower() not in MISSING_VALUES and all(map(_NUMBER.fullmatch, cells))
+        if word.lower() not in MISSING_VALUES and _are_numbers(cells)
     ]
     is_alone = len(units) == sum(map(bool, _texts(table, 0)))
     are_units = all(_UNIT.fullmatch(word) and word.lower() not in known for word in units)
@@ -81,6 +81,11 @@ def _without_units(table: Table, known: Collection[str]) -> Table:
         return table
     note(f"Left out the row of units on {table.line(0)}.")
     return table.rows(slice(1, None))
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.lower() not in MISSING_VALUES]
+    return len(filled) > 1 and all(map(_NUMBER.fullmatch, filled))
 
 
 def _without_totals(table: Table, known: Collection[str]) -> Table:

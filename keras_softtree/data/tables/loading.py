@@ -12,8 +12,8 @@ from keras_softtree.data import labels
 from keras_softtree.data.dataset import Dataset, Split
 from keras_softtree.data.schema import Schema
 from keras_softtree.data.store import RowStore
-from keras_softtree.data.tables import categories, numbers, order, reading, signs, targets
-from keras_softtree.data.tables.cells import among, text_of
+from keras_softtree.data.tables import categories, order, reading, signs, targets
+from keras_softtree.data.tables.cells import is_blank, text_of
 from keras_softtree.data.tables.files import open_table
 from keras_softtree.data.tables.reading import Hints, Read
 from keras_softtree.data.tables.table import Table, Wanted
@@ -145,8 +145,7 @@ def _without_empty_rows(table: Table) -> Table:
         return table
     empty = np.ones(len(table), bool)
     for _, cells in table.cells.items():
-        cells = cells if empty.all() else cells[empty]
-        blank = cells.isna().to_numpy() if numbers.is_typed(cells) else among(text_of(cells), [""])
+        blank = is_blank(cells if empty.all() else cells[empty])
         if not blank.any():
             return table
         empty[empty] = blank
@@ -159,19 +158,16 @@ def _decide_inputs(table: Table, target: str, choices: Choices) -> list[Read]:
     left_out = {target, *table.find([*choices.ignore, *choices.group])}
     names = [name for name in table.cells.columns if name not in left_out]
     kept = table.find([*choices.numeric, *filter(None, [choices.time])])
-    inputs = [reading.as_input(read, choices) for read in reading.decide(table, names, choices)]
-    identifiers = [
-        name
-        for name, read in zip(names, inputs, strict=True)
-        if name not in kept and _identifies(read)
-    ]
-    if (
-        len(names) == 1
-        and inputs[0].parts[0].is_number
-        and not signs.is_named_as_identifier(names[0])
-    ):
-        identifiers = []  # It can only be meant as the input.
-    if len(identifiers) == len(names):
+    texts = {name for name in names if name not in kept and _never_repeats(table, name, choices)}
+    reads = reading.decide(table, [name for name in names if name not in texts], choices)
+    inputs = {
+        column.name: reading.as_input(read, choices)
+        for read in reads
+        for column in read.parts[:1]
+        if column.name in kept or not _counts_rows(column, read.values, len(names))
+    }
+    identifiers = [name for name in names if name not in inputs]
+    if not inputs:
         reason = f" These only identify rows: {listing(identifiers)}." if names else ""
         raise InputError(f"{table.title} has no columns to predict '{target}' from.{reason}")
     if identifiers:
@@ -179,15 +175,25 @@ def _decide_inputs(table: Table, target: str, choices: Choices) -> list[Read]:
             f"Left out, as they only identify rows: {listing(identifiers)}. To keep numbers, name "
             "them with --numeric."
         )
-    return [read for read in inputs if read.parts[0].name not in identifiers]
+    return list(inputs.values())
 
 
-def _identifies(read: Read) -> bool:
-    (column, *_), values = read
-    if column.categories is not None:
-        filled = int(np.count_nonzero(~np.isnan(values)))
-        return len(column.categories) == filled >= _FEWEST_ROWS_TO_TELL
-    return column.is_number and not column.unit and signs.identifies_rows(column.name, values)
+def _never_repeats(table: Table, name: str, choices: Choices) -> bool:
+    """Whether it is text that differs in every row."""
+    cells = table.cells[name]
+    if cells.dtype.kind in "iufmM" or len(cells) < _FEWEST_ROWS_TO_TELL:
+        return False
+    if len(set(map(str, cells.array[:_FEWEST_ROWS_TO_TELL]))) < _FEWEST_ROWS_TO_TELL:
+        return False
+    is_text = reading.kind_of(table, name, choices).categories is not None
+    return is_text and len(text_of(cells).unique()) == len(cells)
+
+
+def _counts_rows(column: Column, values: np.ndarray, columns: int) -> bool:
+    if not column.is_number or column.unit:
+        return False
+    can_only_be_the_input = columns == 1 and not signs.is_named_as_identifier(column.name)
+    return not can_only_be_the_input and signs.identifies_rows(column.name, values)
 
 
 def _read_again(table: Table, stored: Schema) -> list[Read]:

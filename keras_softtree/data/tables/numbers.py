@@ -46,7 +46,7 @@ def find_numbers(column: Column, text: pa.Array, insist: bool) -> Column | None:
     Stray words do not make them text. They are refused when the column is read.
     """
     text = text.filter(~among(pc.utf8_lower(text), (*spelling.MISSING_VALUES, *column.missing)))
-    if fits(text, spelling.PLAIN_NUMBER).all():
+    if fits(text, _ANY_NUMBER).all():
         return column
     if not (insist or fits(text, r"[^a-z\d]*\d.*").any()):  # The next takes longer.
         return None
@@ -158,6 +158,8 @@ def _marks_shown(bare: pa.Array) -> set[str]:
 
 
 def _bare(text: pa.Array, unit: str) -> pa.Array:
+    if fits(text, _ANY_NUMBER).all():
+        return text
     return spelling.bare_numbers(STRINGS, pc.utf8_lower(text), unit)
 
 
@@ -189,9 +191,10 @@ def _from_text(
     text, mark = arrow.raw_text(table.cells[column.name], numbers=True), column.decimal
     values, rows = np.full(len(text), np.nan), np.arange(len(text))
     if mark and marks.trusts(column):
-        if mark == "." and not column.unit:
+        if not column.unit and (mark == "." or not pc.any(pc.match_substring(text, ".")).as_py()):
             with suppress(pa.ArrowInvalid):
-                return as_array(arrow.cast_filled(text, pa.float64())), mark
+                plain = text if mark == "." else pc.replace_substring(text, mark, ".")
+                return as_array(arrow.cast_filled(plain, pa.float64())), mark
         text = pc.utf8_trim_whitespace(text)
         values, usual = _read_usual(text, mark, column.unit)
         if not len(rows := np.flatnonzero(~usual)):

@@ -16,6 +16,7 @@ from keras_softtree.data.tables.numbers import DecimalMarks
 from keras_softtree.data.tables.table import Table
 from keras_softtree.names import folded
 from keras_softtree.origins import origin_of
+from keras_softtree.spelling import MISSING_VALUES
 
 _ADVICE = ", or name it in `missing`, or the column in `categorical` or `ignore`"
 _CELLS_FOR_THREADS = 500_000
@@ -110,9 +111,17 @@ def kind_of(table: Table, name: str, hints: Hints, more: Any = ()) -> Column:
     if numbers.is_typed(cells) and not dates.may_be_compact(cells):
         return replace(column, day_first=None)
     text = text_of(sample_of(cells, more), numbers=True)
+    if not insist and _are_words(text.unique().to_pylist(), column):
+        return as_categories
     as_dates = None if insist else dates.find_dates(column, text)
     found = as_dates or numbers.find_numbers(replace(column, day_first=None), text, insist)
     return found or as_categories
+
+
+def _are_words(distinct: list[str], column: Column) -> bool:
+    """A quick look, which spares most columns of text the search for dates and numbers."""
+    words = {text.lower() for text in distinct}.difference(MISSING_VALUES, column.missing)
+    return bool(words) and not any(map(str.isdigit, "".join(words)))
 
 
 def _first_reading(table: Table, column: Column, marks: DecimalMarks) -> Read:
