@@ -34,9 +34,7 @@ def describe_data(data: Dataset) -> None:
     if data.test and schema.is_table and not schema.is_classification:
         targets = np.r_[data.test.targets, data.train.targets]
         if far := [f"{targets[row, 0]:.10g}" for row in wild_rows(targets) if row < len(data.test)]:
-            note(
-                f"These test values are far from all others, and will swamp the RMSE: {listing(far)}."
-            )
+            note(f"Test values far from all others will swamp the RMSE: {listing(far)}.")
 
 
 def reading_in_words(parts: Sequence[Column]) -> str:

@@ -19,7 +19,7 @@ from keras_softtree.origins import origin_of
 from keras_softtree.spelling import MISSING_VALUES
 
 _ADVICE = ", or name it in `missing`, or the column in `categorical` or `ignore`"
-_CELLS_FOR_THREADS = 500_000
+_CELLS_FOR_THREADS = 3_000_000
 _MORE_ROWS = 50
 
 
