@@ -96,9 +96,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["forest", "fits"])
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--tables", nargs="+", default=["numbers", "mixed"])
     asked = parser.parse_args()
     if asked.part == "forest":
-        kinds = (made_up_tables.numbers, made_up_tables.mixed)
+        kinds = [getattr(made_up_tables, name) for name in asked.tables]
         print_table([forests(make, rows) for rows in asked.rows for make in kinds])
     else:
         print_table(list(map(estimator, ("SoftTreeClassifier", "SoftForestClassifier"))))

@@ -151,14 +151,17 @@ def _groups(questions: Questions, least: float, outputs: np.ndarray) -> Columns:
 
 
 def _values(schema: Schema, outputs: np.ndarray) -> Columns:
-    """To the seven digits that float32 has, after any origin."""
     origins = schema.origin or [0.0] * schema.outputs
     return {
-        _numbered("prediction", index): [
-            float(f"{v:.7g}") + origin for v in (values - origin).tolist()
-        ]
+        _numbered("prediction", index): [_shortened(value, origin) for value in values.tolist()]
         for index, (values, origin) in enumerate(zip(outputs.T, origins, strict=True))
     }
+
+
+def _shortened(value: float, origin: float) -> float:
+    """To the seven digits that float32 has, counted from any origin."""
+    rest = float(f"{value - origin:.7g}")
+    return float(f"{origin + rest:.15g}") if origin else rest
 
 
 def _likeliest(schema: Schema, top: int, outputs: np.ndarray) -> Columns:

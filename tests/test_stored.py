@@ -23,6 +23,7 @@ from keras_softtree.search import Search, tune
 from keras_softtree.training import Settings, train
 from keras_softtree.training.resolving import inapplicable, resolve
 from tests.helpers import ROOT, assert_same_figures, rows_of, softtree
+from tests.tables.loans import loans
 from tests.tables.pets import pets
 
 FASHION = ROOT / "saved_models" / "fashion_mnist"
@@ -31,6 +32,7 @@ FORMAT2 = STORED / "format2"
 OUTPUTS2 = json.loads((FORMAT2 / "outputs.json").read_text())
 FORMAT3 = STORED / "format3"
 OUTPUTS3 = json.loads((FORMAT3 / "outputs.json").read_text())
+FORMAT4 = STORED / "format4"
 
 
 def drawings():
@@ -238,3 +240,25 @@ def test_a_table_run_of_format_two_reads_and_resumes_as_it_did(name, tmp_path):
     figures = evaluate(run, folder / "table.csv.gz", all_rows=True)
     assert (figures["rows"], figures["rmse"]) == (420, pytest.approx(expected["rmse"], rel=1e-4))
     assert "shop = s5" in [effect.cell for effect in why(run, folder / "new.csv").effects.effects]
+
+
+@pytest.mark.parametrize("name", ["late", "late.tflite", "serving", "due", "unfinished"])
+def test_table_models_of_format_four_keep_their_readings_answers_and_rows(name, tmp_path):
+    path, is_value = FORMAT4 / name, name in ("due", "unfinished")
+    table = loans().assign(due=lambda frame: frame["due"] + 1e11)
+    if name == "unfinished":
+        path = train(table, shutil.copytree(path, tmp_path / "run"), resume=True).path
+    expected = json.loads((FORMAT4 / "outputs.json").read_text())["due" if is_value else "late"]
+    for row, wanted in zip(predict(path, loans(12, seed=1)), expected, strict=True):
+        found = [row["prediction"], row.get("probability")]
+        assert found == pytest.approx(wanted, abs=5 if is_value else 1e-4)
+    if (path / "run.json").exists():
+        assert evaluate(path, table)["rows"] == Run(path).metrics["test"]["rows"]
+
+
+def test_a_comparison_of_format_two_resumes_with_its_folds(tmp_path):
+    folder = shutil.copytree(FORMAT4 / "comparison", tmp_path / "comparison")
+    before = pd.read_csv(folder / "comparison.csv").iloc[0]
+    (row,) = compare(loans(), folder, heads=["cart"], resume=True).rows
+    for name in ("seconds", "folds_balanced_error_percent"):
+        assert row[name] == pytest.approx(before[name])

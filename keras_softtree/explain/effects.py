@@ -60,7 +60,7 @@ class Effects:
         listed = [
             (e.change, e.cell + f" (typical: {e.typical})" * bool(e.typical)) for e in self.effects
         ]
-        if rest := listed[_SHOWN:]:
+        if len(rest := listed[_SHOWN:]) > 1:
             listed[_SHOWN:] = [(sum(change for change, _ in rest), f"{len(rest):,} more")]
 
         def figures(change: float) -> str:

@@ -86,6 +86,8 @@ def _predictor(job: Job, result: TrainingResult) -> Predictor:
         scores = outputs_for(predictor, data.validation)[:, rare]
         is_balanced = job.settings.class_weight == "balanced"
         threshold = choose_threshold(scores, data.validation.targets == rare, is_balanced)
+        if threshold and threshold > 0.5 and not is_balanced:  # The rare class needs no handicap.
+            threshold = None
     if threshold is None:
         return predictor
     schema: Schema = replace(data.schema, threshold=threshold if rare else 1 - threshold)

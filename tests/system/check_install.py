@@ -35,7 +35,11 @@ WITH_EXTRAS = [
     "train --out logged --backbone none --epochs 1 --tensorboard",
 ]
 # The tests of what differs most between versions.
-TESTS = ["tables/test_conversion.py", "export/test_decoding.py", "test_stored.py"]
+TESTS = [
+    *(f"tables/test_{name}.py" for name in ("conversion", "deciding", "reading", "spellings")),
+    "export/test_decoding.py",
+    "test_stored.py",
+]
 
 
 @pytest.fixture

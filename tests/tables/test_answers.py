@@ -42,7 +42,7 @@ def table(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def boosted(table):
-    options = ["--target", "late", "--ignore", "due", "--head", "xgboost"]
+    options = ["--target", "late", "--ignore", "due", "--head", "xgboost", "--threshold", 0.1]
     printed = softtree("train", table, *options, "--out", table.parent / "run").stderr
     for line in ("amount: numbers in $", "opened: dates, day first", "only identify rows: number"):
         assert line in printed
@@ -120,7 +120,10 @@ def test_class_weights_find_a_rare_class(head, tmp_path):
         run = train(frame, tmp_path / name, Settings(target="y", head=head, **own, **options))
         return run.metrics["test"]["per_class"]["fraud"]["recall_percent"], run
 
-    assert recall("plain", threshold="none")[0] < 25
+    plain, _ = recall("plain", threshold="none")
+    assert plain < 25
+    found, run = recall("default")
+    assert (found > plain, run.schema.threshold > 0.5) == (True, True)
     found, run = recall("weighed", class_weight="balanced", threshold="none")
     assert (found > 55, run.metrics["validation"]["baseline_error_percent"] < 10) == (True, True)
     found, run = recall("given", threshold="0.03")

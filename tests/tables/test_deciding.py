@@ -169,6 +169,7 @@ def test_a_target_has_a_code_for_missing_only_if_an_input_has_it():
     ("cells", "is_left_out"),
     [
         (np.arange(ROWS), True),
+        (np.r_[np.arange(30), 29, np.nan, np.arange(31, 59)], True),
         (np.random.default_rng(0).permutation(ROWS) + 5000.0, True),
         (np.arange(1, ROWS + 1) * 10, True),
         (np.sort(np.random.default_rng(0).choice(10**6, ROWS, replace=False)) + 10**7, True),

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 _CODE = re.compile(r"-(?:9{2,}|[1-9]0{2,})")
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _FEWEST_SPARSE_ROWS = 20, 50
+_MOSTLY = 0.9
 _REPEATS_BY_CHANCE = 6
 _TIMESTAMPS = (1.1e9, 2.2e9)
 _YEARS = (1800, 2100)
@@ -38,8 +39,12 @@ def identifies_rows(name: str, values: np.ndarray) -> bool:
     Measurements that lie close together repeat by chance, and identifiers never do. Sparse ones
     show by rising from row to row, or by their name.
     """
-    if not np.all(values[:100] % 1 == 0) or len(np.unique(values[:1000])) < len(values[:1000]):
+    head = values[:1000]
+    if np.mean(head % 1 == 0) < _MOSTLY or len(np.unique(head)) < _MOSTLY * len(head):
         return False
+    values = values[~np.isnan(values)]
+    if len(values) > 1 and np.mean(np.diff(values) == 1) >= _MOSTLY:  # A few rows may come twice.
+        values = np.unique(values)
     ordered = np.sort(values, kind="stable")  # It is quick if they are in order already.
     steps = np.diff(ordered)
     if not (np.array_equal(values, np.floor(values)) and steps.all()):
@@ -52,4 +57,5 @@ def identifies_rows(name: str, values: np.ndarray) -> bool:
         return False
     repeats = len(values) * np.log(2) / 2 / np.median(steps)
     is_even = low > 0 and (len(f"{low:.0f}") == len(f"{high:.0f}") or np.ptp(steps) == 0)
-    return bool(repeats > _REPEATS_BY_CHANCE or (is_even and np.array_equal(values, ordered)))
+    rises = len(values) >= _FEWEST_SPARSE_ROWS and np.array_equal(values, ordered)
+    return bool(repeats > _REPEATS_BY_CHANCE or (is_even and rises))
