@@ -17,7 +17,7 @@ from keras_softtree.trees.hierarchy import Hierarchy
 
 BATCH_ROWS = 256
 """Few enough for any backbone's feature maps."""
-TABLE_BATCH_ROWS = 8192
+TABLE_BATCH_ROWS = 2048
 
 
 def batch_rows(schema: Schema) -> int:

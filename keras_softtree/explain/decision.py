@@ -166,7 +166,11 @@ def _in_words(source: TreeModel, gate: int, child: int, features: np.ndarray) ->
     if source.terms and isinstance(splits := source.splits, ThresholdSplits):
         rule = threshold_rule(source, splits, source.shape.position[gate], np.isnan(features))
         return f"{rule.condition}?", "yes" if child % 2 else "no"
-    if (columns := source.schema.columns) and isinstance(splits := source.splits, LinearSplits):
+    if (
+        source.terms
+        and (columns := source.schema.columns)
+        and isinstance(splits := source.splits, LinearSplits)
+    ):
         variances: dict[str, float] = defaultdict(float)
         for term, weight in zip(
             source.terms, splits.kernel[:, source.shape.position[gate]], strict=True

@@ -23,7 +23,8 @@ def path_evidence(
         return tf.gather(source.tree.gate_logits(features), gates, axis=1) * signs
 
     if not source.terms:
-        if isinstance(source.splits, ThresholdSplits):  # No gradient passes through a threshold.
+        # No gradient passes through a threshold, or to a category.
+        if isinstance(source.splits, ThresholdSplits) or source.schema.is_table:
             return np.zeros((len(gates), *row.shape))
         return _integrated_gradients(
             lambda line: logits_of(source.call(line).inputs), row, baseline

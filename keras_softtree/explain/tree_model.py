@@ -74,7 +74,7 @@ class TreeModel:
     @cached_property
     def terms(self) -> tuple[Feature, ...]:
         """What each feature of the tree is. Empty if its gates cannot be written as rules."""
-        if self.schema.is_table:
+        if self.schema.is_table and self._only_after((*_KEEP_VALUES, TableFeatures)):
             return next(x for x in self.model.layers if isinstance(x, TableFeatures)).features
         if isinstance(self.splits, ThresholdSplits) and self._only_after(_KEEP_VALUES):
             return tuple(Feature(index, "raw") for index in range(self.width))

@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_softtree.data.dataset import TABLE_BATCH_ROWS
 from keras_softtree.errors import InputError
 from keras_softtree.models import assemble
 from keras_softtree.scoring import Answers, Predictor, running_score
@@ -105,7 +104,7 @@ def feature_matrix(job: Job, preprocessing: keras.Layer) -> np.ndarray:
     """All training rows as the head sees them."""
     rows, start = job.data.train, 0
     x = np.empty((len(rows), check_memory(job, preprocessing)), np.float32)
-    for inputs, _ in rows.batches(TABLE_BATCH_ROWS):
+    for inputs, _ in rows.batches(8192):
         x[start : (start := start + len(inputs))] = np.reshape(
             preprocessing(inputs), (len(inputs), -1)
         )

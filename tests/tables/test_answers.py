@@ -17,9 +17,10 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from keras_softtree import InputError
 from keras_softtree.columns import Column
+from keras_softtree.converting import convert
 from keras_softtree.data import Schema, Split, load_dataset
 from keras_softtree.data.store import RowStore
-from keras_softtree.explain import explain_input, feature_importance, why
+from keras_softtree.explain import explain_input, explain_run, feature_importance, why
 from keras_softtree.explain.effects import shapley_values
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate, predict
@@ -198,6 +199,17 @@ def test_why_names_the_cells_for_every_head(head, table, tmp_path):
     total = found["start"] + sum(effect["change"] for effect in found["effects"])
     assert total == pytest.approx(next(predict(run, frame[row : row + 1]))["prediction"], rel=1e-4)
     assert all({"question", "probability"} <= step.keys() for step in found["steps"])
+
+
+def test_a_converted_mlp_keeps_its_rows_and_threshold_and_is_explained(table, tmp_path):
+    settings = Settings(target="late", ignore=["due"], head="mlp", epochs=5, threshold=0.2)
+    dense = train(table, tmp_path / "dense", settings)
+    tree = convert(dense, table, tmp_path / "tree")
+    assert evaluate(tree, table)["confusion"] == dense.metrics["test"]["confusion"]
+    assert why(tree, table).effects.effects[0][:3] == why(dense, table).effects[0][:3]
+    assert "no or yes?" in explain_run(tree, table, tmp_path / "report.html").replace(
+        "yes or no", "no or yes"
+    )
 
 
 def test_why_for_a_dense_head_on_images(tmp_path):
