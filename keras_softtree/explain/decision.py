@@ -12,7 +12,7 @@ from keras_softtree.explain.effects import Effects
 from keras_softtree.explain.evidence import path_evidence
 from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
-from keras_softtree.explain.words import Alternative, Answer, answer_in_words, cell_text, side_of
+from keras_softtree.explain.words import Explanation, answer_in_words, cell_text, side_of
 from keras_softtree.layers import ClassTree
 from keras_softtree.names import one_line
 from keras_softtree.runtime import without_tf32
@@ -38,9 +38,8 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class Decision(Explanation):
     inputs: np.ndarray
-    answer: Answer
     steps: list[Step]
     leaf: int
     leaf_probability: float
@@ -55,24 +54,6 @@ class Decision:
     columns: tuple[Column, ...] | None = None
     effects: Effects | None = None
     """For a table: what each column does to the answer, through the gates and the leaves."""
-
-    @property
-    def outputs(self) -> np.ndarray:
-        return self.answer.outputs
-
-    @property
-    def prediction(self) -> str:
-        return self.answer.prediction
-
-    @property
-    def probability(self) -> float | None:
-        """Of the prediction. None for regression."""
-        return self.answer.probability
-
-    @property
-    def alternative(self) -> Alternative | None:
-        """The likeliest other class."""
-        return self.answer.alternative
 
     def reason(self, step: Step) -> str:
         """For a table, the cells that most moved a gate towards the branch taken."""

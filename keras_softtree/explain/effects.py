@@ -11,7 +11,7 @@ from keras_softtree.columns import sources
 from keras_softtree.data import Schema
 from keras_softtree.data.dataset import batch_rows
 from keras_softtree.data.store import rows_per_chunk
-from keras_softtree.explain.words import Answer, answer_in_words, cell_text, value_text
+from keras_softtree.explain.words import Explanation, answer_in_words, cell_text, value_text
 from keras_softtree.names import one_line
 from keras_softtree.scoring import Predictor
 
@@ -29,10 +29,9 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class Effects(Explanation):
     """The changes add up to the gap between `start` and the answer's probability, or its value."""
 
-    answer: Answer
     start: float
     """The probability of the same class, or the value, for the typical row."""
     effects: list[Effect]
@@ -40,14 +39,6 @@ class Effects:
     evidence: np.ndarray
     """The changes, shaped like the input."""
     schema: Schema
-
-    @property
-    def prediction(self) -> str:
-        return self.answer.prediction
-
-    @property
-    def probability(self) -> float | None:
-        return self.answer.probability
 
     def heading(self) -> str:
         reference = "a typical row" if self.schema.is_table else "an input of zeros"

@@ -1,5 +1,6 @@
 """Values as short text."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,31 @@ class Answer(NamedTuple):
             "alternative": self.alternative and self.alternative._asdict(),
             **({"values": self.outputs.tolist()} if self.probability is None else {}),
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What every kind of explanation has."""
+
+    answer: Answer
+
+    @property
+    def outputs(self) -> np.ndarray:
+        return self.answer.outputs
+
+    @property
+    def prediction(self) -> str:
+        return self.answer.prediction
+
+    @property
+    def probability(self) -> float | None:
+        """Of the prediction. None for regression."""
+        return self.answer.probability
+
+    @property
+    def alternative(self) -> Alternative | None:
+        """The likeliest other class."""
+        return self.answer.alternative
 
 
 def answer_in_words(schema: Schema, outputs: np.ndarray) -> Answer:

@@ -9,6 +9,7 @@ import numpy as np
 from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.data.known_rows import KnownRows
+from keras_softtree.errors import InputError
 from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import run, writing
 from keras_softtree.scoring import Predictor, score
@@ -65,9 +66,13 @@ def score_last_rows(dataset: Dataset, settings: Settings, loss: Any = None) -> d
     note(
         f"{why}Training once more, without the last {len(data.test or ()):,} rows, to score those."
     )
-    with bars_only():
-        trainer = prepare(data, settings.without(["test_fraction", "last_rows"]), loss=loss)
-        result = trainer.train()
+    try:
+        with bars_only():
+            trainer = prepare(data, settings.without(["test_fraction", "last_rows"]), loss=loss)
+            result = trainer.train()
+    except InputError as error:  # The first model is trained, and must not be lost over this.
+        note(f"The last rows were not scored. Without them: {error}")
+        return {}
     if not (trainer.job.devices.is_chief and (last := trainer.job.data.test)):
         return {}
     return {"last_rows": score(_predictor(trainer.job, result), last) | {"ordered_by": column}}

@@ -206,6 +206,12 @@ def test_a_table_in_order_is_also_scored_on_its_last_rows(tmp_path):
     )
 
 
+def test_a_run_is_kept_if_the_earlier_rows_alone_cannot_be_trained_on(tmp_path):
+    frame = pd.DataFrame({"x": np.r_[np.zeros(80), normal(20)], "y": normal(100, seed=1)})
+    run = train(frame, tmp_path, Settings(target="y", head="mlp", epochs=1, last_rows=True))
+    assert ("test" in run.metrics, "last_rows" in run.metrics) == (True, False)
+
+
 def test_prune_scores_rows_that_neither_training_nor_pruning_used(tmp_path):
     run = train(coin_flips(), tmp_path / "r", Settings(target="y", depth=2, epochs=2))
     assert prune_run(run, coin_flips(), tmp_path / "p").after["rows"] == 80

@@ -67,13 +67,13 @@ def load_table(
     found, rows = targets.labels_of(table, target, values)
     where = f"column '{name}' of {table.title}"
     classes = None if target.categories is None else labels.find_classes(found, where)
-    origin = 0 if classes or target.legacy else origin_of(found.values)
+    origin = 0 if classes or stored else origin_of(found.values)
     columns = tuple(part for read in inputs for part in read.parts)
     schema = Schema(
         *((len(columns),), None, classes, len(classes or "1"), columns, name),
         target_reading=replace(target, categories=None),
         delimiter=table.delimiter,
-        origin=(origin,) if origin else None,
+        origin=stored.origin if stored else (origin,) if origin else None,
     )
     split = Split(
         RowStore.of(encode_all(columns, [read.values for read in inputs])),
