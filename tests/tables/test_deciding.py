@@ -128,7 +128,12 @@ def test_a_number_is_read_by_the_stored_mark_whatever_its_neighbours(tmp_path):
     assert read("c;x\n8.250;1,5\n", english) == read('c,x\n"8,250",1\n', english) == 8250
     with pytest.raises(InputError, match="decimal mark or a thousands"):
         read("c;x\n8.250;1\n", english)
-    assert read("c;x\n8.250;1\n", trained(AMOUNTS / 7, sep=";")) == 8.25
+    points = trained(AMOUNTS / 7, sep=";")
+    assert read("c;x\n8.250;1\n", points) == 8.25
+    with pytest.raises(InputError, match="decimal mark or a thousands"):
+        read("c;x\n8.250;1,5\n", points)
+    with pytest.raises(InputError, match="decimal mark or a thousands"):
+        load_inputs(pd.DataFrame({"c": ["8.250"], "x": ["1,5"]}), english)
 
 
 def test_the_decimal_mark_can_be_given(tmp_path):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -121,6 +121,16 @@ class DecimalMarks:
         """Whether the stored mark holds. A new delimiter shows that another program wrote this."""
         return bool(column.decimal) and (self._is_alike or self._usual == column.decimal)
 
+    def have_turned_to_commas(self, column: Column) -> bool:
+        """Whether columns that are stored with decimal points, like this one, now have commas."""
+        return column.decimal == "." and self._has_new_commas
+
+    @cached_property
+    def _has_new_commas(self) -> bool:
+        stored = (column for column in self._columns if column.decimal == ".")
+        texts = (column for column in stored if not is_typed(self._table.cells[column.name]))
+        return any("," in self._marks(column) for column in texts)
+
     def for_reading(self, column: Column, bare: pa.Array, doubtful: np.ndarray) -> str | None:
         """The mark by which to read the `doubtful` cells of `bare`, or None if that is unclear.
 
@@ -128,6 +138,8 @@ class DecimalMarks:
         """
         own = _marks_shown(bare)
         if self.trusts(column):
+            if not own and self.have_turned_to_commas(column):
+                return None
             return column.decimal if own <= {column.decimal} else None
         if shown := own or self._table_marks():
             return next(iter(shown)) if len(shown) == 1 else None
@@ -190,7 +202,7 @@ def _from_text(
     """Cells in the column's usual form are read at once. The rest go by `spelling`."""
     text, mark = arrow.raw_text(table.cells[column.name], numbers=True), column.decimal
     values, rows = np.full(len(text), np.nan), np.arange(len(text))
-    if mark and marks.trusts(column):
+    if mark and marks.trusts(column) and not marks.have_turned_to_commas(column):
         if not column.unit and (mark == "." or not pc.any(pc.match_substring(text, ".")).as_py()):
             with suppress(pa.ArrowInvalid):
                 plain = text if mark == "." else pc.replace_substring(text, mark, ".")

@@ -47,7 +47,8 @@ def decide(table: Table, names: Sequence[str], hints: Hints) -> list[Read]:
         hints, categorical=table.find(hints.categorical), numeric=table.find(hints.numeric)
     )
     columns = [kind_of(table, name, hints) for name in names]
-    marks = DecimalMarks(table, [c for c in columns if c.is_number], table.delimiter)
+    undecided = [replace(column, decimal=None) for column in columns if column.is_number]
+    marks = DecimalMarks(table, undecided, table.delimiter)
     orders = {column.day_first for column in columns} - {None}
 
     def completed(column: Column) -> Column:
