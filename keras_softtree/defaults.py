@@ -6,6 +6,7 @@ MAX_DEPTH = 16
 DROP_MODES = ("dropconnect", "dropout")
 GATE_KINDS = ("pooled", "linear")
 MEMORY_LIMIT_GB = 4.0
+HUB_PREFIX = "hf://"
 
 
 class TermWeights(NamedTuple):

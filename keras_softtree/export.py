@@ -39,7 +39,7 @@ _MOST_ROWS_AT_ANOTHER_LEAF = 0.1
 @dataclass(frozen=True)
 class ExportReport:
     path: Path
-    """The `.tflite` file, or the SavedModel's version folder."""
+    """The file, or the SavedModel's version folder."""
     size_bytes: int
     largest_difference: float
     """From the Keras model's outputs. Outputs above 1 are compared relative to the largest."""
@@ -71,8 +71,8 @@ def export(
 
     Args:
         model: A run folder, a `.keras` file or a Keras model.
-        out: For a SavedModel, the folder of its versions. For TFLite, the file.
-        format: `"savedmodel"` or `"tflite"`.
+        out: For a SavedModel, the folder of its versions. Otherwise, the file.
+        format: `"savedmodel"`, `"tflite"` or `"onnx"`.
         quantize: For TFLite: `"float16"`, `"dynamic"`, or `"int8"`, which needs `data`.
         routing: `"soft"` or `"hard"`. By default, as the model is set.
         data: DATA whose training split calibrates int8, and whose test split is scored, as by
@@ -82,9 +82,9 @@ def export(
         white: For a Keras model that takes plain pixels, the value of white: 255 or 1. With
             it, the export also takes image files.
         target: For a Keras model that takes a table, the column that it predicts.
-        scores_only: For TFLite, leave out `class_index` and `leaf`. MediaPipe's classifier takes
-            every output for scores, and refuses these.
-        overwrite: Replace an earlier TFLite export.
+        scores_only: For TFLite or ONNX, leave out `class_index` and `leaf`. MediaPipe's classifier
+            takes every output for scores, and refuses these.
+        overwrite: Replace an earlier TFLite or ONNX export.
     """
     path, kind = Path(out), FORMATS[check_choice("format", format, FORMATS)]
     if quantize not in kind.tolerances:

@@ -7,6 +7,8 @@ from keras_softtree.errors import InputError
 # For each extra in pyproject.toml: what it is for, and the modules that it brings.
 EXTRAS = {
     "xgboost": ("The XGBoost head", ("xgboost",)),
+    "hub": ("A pretrained backbone", ("keras_hub", "huggingface_hub", "safetensors")),
+    "onnx": ("The ONNX format", ("onnx", "onnxruntime", "tf2onnx")),
     "tune": ("A search", ("keras_tuner", "tensorboard")),
     "tensorboard": ("Logging to TensorBoard", ("tensorboard",)),
 }

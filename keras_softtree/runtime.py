@@ -1,7 +1,9 @@
 """How TensorFlow is set up for the commands and the functions behind them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from keras_softtree.errors import InputError
 
@@ -25,6 +27,15 @@ def grow_gpu_memory() -> None:
     for gpu in tf.config.list_physical_devices("GPU"):
         with suppress(RuntimeError, ValueError):  # The program has already set it up, or used it.
             tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def cpu_gains_from_bfloat16() -> bool:
+    """Whether training runs on a CPU that has instructions for it. On others, it is slower."""
+    import tensorflow as tf
+
+    if tf.config.get_visible_devices("GPU") or os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0":
+        return False
+    return (info := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in info.read_text()
 
 
 @contextmanager

@@ -1,17 +1,19 @@
 """The settings of a run. Each is declared once, here, and the command line derives from that."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, Never, TypeVar
 
-from keras_softtree.defaults import DROP_MODES, GATE_KINDS, MAX_DEPTH
+from keras_softtree.defaults import DROP_MODES, GATE_KINDS, HUB_PREFIX, MAX_DEPTH
 from keras_softtree.errors import InputError, check_choice, check_integer, check_number
 
-BACKBONES = ("none", "conv", "wrn-28-1", "wrn-28-2")
+BACKBONES = ("none", "fast", "conv", "wrn-28-1", "wrn-28-2")
 HIERARCHIES = ("induced", "none")
 TABLE_CHOICES = (
     *("target", "categorical", "numeric", "ignore", "missing", "date_order", "decimal"),
@@ -19,9 +21,13 @@ TABLE_CHOICES = (
 )
 """The settings that say how a table is read."""
 
+_OTHER_BACKBONES = f"{HUB_PREFIX}OWNER/NAME, a preset's folder, a run or a .keras file"
 _MODEL_IN_MEMORY = "<Keras model"
 _TABLE_IN_MEMORY = "<DataFrame"
-_OFF_BEFORE_FORMAT_4 = ("test_fraction", "last_rows", "threshold", "class_weight")
+_OFF_IN_OLDER_RECORDS = (
+    *("test_fraction", "last_rows", "threshold", "class_weight"),
+    *("pretrained", "fine_tune"),
+)
 
 
 class Kind(NamedTuple):
@@ -121,9 +127,18 @@ def _check_model(name: str, value: Any) -> Any:
 
 def _check_backbone(name: str, value: Any) -> Any:
     value = _check_model(name, value)
-    if isinstance(value, str) and not value.endswith(".keras"):
-        return check_choice(name, value, (*BACKBONES, "or a .keras file"))
-    return value
+    if not isinstance(value, str) or value.endswith(".keras") or Path(value).is_dir():
+        return value
+    if re.fullmatch(rf"{HUB_PREFIX}[\w.-]+/[\w.-]+", value):
+        return value
+    return check_choice(name, value, (*BACKBONES, _OTHER_BACKBONES))
+
+
+def is_preset(backbone: Any) -> bool:
+    """Whether a backbone is one for keras-hub to open: on Hugging Face, or a copy in a folder."""
+    if not isinstance(backbone, str) or backbone in BACKBONES:
+        return False
+    return backbone.startswith(HUB_PREFIX) or Path(backbone, "config.json").is_file()
 
 
 def _check_hierarchy(name: str, value: Any) -> Any:
@@ -159,7 +174,8 @@ class _Fields(Generic[Unset]):
         "Default: classification, or in a table what the target suggests.", search=None)
     image_size: tuple[int, int] | None = _option(
         _DATA, Kind(str, _check_size),
-        "Resize pictures to SIDE or HEIGHTxWIDTH. Default: their median size.", search=None)
+        "Resize pictures to SIDE or HEIGHTxWIDTH. Default: a pretrained backbone's own size, or "
+        "their median size up to 96.", search=None)
     validation_fraction: float | Unset = _option(
         _DATA, _BELOW_ONE, "Share held out. Default: 0.1, up to 5,000 rows.", search=None)
     class_weight: str | Unset = _option(
@@ -204,7 +220,13 @@ class _Fields(Generic[Unset]):
 
     backbone: Any = _option(
         _MODEL, Kind(str, _check_backbone),
-        f"{', '.join(BACKBONES)} or a .keras file. Default: conv for images.", "none")
+        f"{', '.join(BACKBONES)}, {_OTHER_BACKBONES}. Default: fast for images.", "none")
+    pretrained: bool | Unset = _option(
+        _MODEL, _FLAG,
+        "Freeze your own backbone, and cut off a classifier's last layer. Default: for a "
+        "classifier.", False)
+    fine_tune: bool | Unset = _option(
+        _MODEL, _FLAG, "After the head, train a pretrained backbone too.", False, (False, True))
     z_dim: int | Unset = _option(
         _MODEL, _integer(0, 65536), "Size of the backbone's projection, or 0 for none.",
         0, (50, 100, 200))
@@ -339,7 +361,7 @@ class Settings(_Fields[None]):
     def continuing(self, stored: Mapping[str, Any]) -> "Settings":
         """These settings, with a run's or a search's stored ones for those that are left out."""
         if "head" in stored:  # A whole record. If it lacks these, it was made without them.
-            stored = {name: OPTIONS[name].off for name in _OFF_BEFORE_FORMAT_4} | dict(stored)
+            stored = {name: OPTIONS[name].off for name in _OFF_IN_OLDER_RECORDS} | dict(stored)
         inherited = {k: v for k, v in stored.items() if k in OPTIONS and getattr(self, k) is None}
         for name in ("backbone", "teacher", "test"):
             if str(inherited.get(name)).startswith((_MODEL_IN_MEMORY, _TABLE_IN_MEMORY)):

@@ -15,7 +15,7 @@ Quantization: Any = one_of(*{q: None for kind in FORMATS.values() for q in kind.
 def export(
     run: options.KerasModel,
     format: Annotated[Format, typer.Option(help="The target runtime.")],
-    out: Annotated[Path, typer.Option(help="The folder of a model's versions, or a .tflite file.")],
+    out: Annotated[Path, typer.Option(help="The folder of a model's versions, or the file.")],
     quantize: Annotated[Quantization | None, typer.Option(help="For TFLite.")] = None,
     routing: options.Routing = None,
     data: Annotated[
@@ -25,13 +25,13 @@ def export(
         bool, typer.Option("--scores-only", help="One TFLite output, as MediaPipe needs.")
     ] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a TFLite export.")
+        bool, typer.Option("--overwrite", help="Replace a TFLite or ONNX export.")
     ] = False,
     class_names: options.ClassNames = None,
     white: options.White = None,
     target: options.Target = None,
 ) -> None:
-    """Export a model for TF Serving or TFLite, and check the result."""
+    """Export a model for TF Serving, TFLite or ONNX Runtime, and check the result."""
     from keras_softtree.export import export as export_model
     from keras_softtree.scoring import summary
 

@@ -92,6 +92,7 @@ def compare(
     if not heads or not dataset.test:
         raise InputError("A comparison needs a head to train, and enough rows to test it on.")
     each = _settings_by_head(settings.without(["test_fraction"]), heads, dataset, stored)
+    each = _with_earlier_backbone(folder, each, dataset)
     divided = divide(dataset, resolve(each[heads[0]], dataset))
     if not (by_fold or divided.validation):
         raise InputError("A comparison is ranked on validation rows, and there are none.")
@@ -185,6 +186,20 @@ def _settings_by_head(
     unused = inapplicable_to_all(each.values(), dataset)
     refuse_unused(settings, {k: why for k, why in unused.items() if stored.get(k) != wanted[k]})
     return {name: own.without(inapplicable(own, dataset)) for name, own in each.items()}
+
+
+def _with_earlier_backbone(
+    folder: Path, each: dict[str, Settings], dataset: Dataset
+) -> dict[str, Settings]:
+    """Heads that are yet to start get the others' backbone, whatever the default is by now."""
+    for earlier in _earlier_runs(folder):
+        if "backbone" in HEADS[earlier.settings.get("head", "tree")].options:
+            shared = {"backbone": earlier.settings.get("backbone")}
+            return {
+                head: own if "backbone" in inapplicable(own, dataset) else own.continuing(shared)
+                for head, own in each.items()
+            }
+    return each
 
 
 def _earlier_runs(folder: Path) -> list[Run]:

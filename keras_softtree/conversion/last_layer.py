@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from keras_softtree.errors import InputError, one_line
-from keras_softtree.layers import Readable
+from keras_softtree.layers import Readable, TreeLayer
 from keras_softtree.layers.tensors import Tensor
 
 # By name, since the classes of `keras.ops` are not public.
@@ -59,6 +59,16 @@ def split_head(model: keras.Model) -> tuple[keras.Model, Any]:
         inputs = keras.Input(batch_shape=model.inputs[0].shape, dtype=model.inputs[0].dtype)
         return keras.Model(inputs, skip_or_call(model, inputs)), cut[-1]
     return keras.models.clone_model(model, None, lambda same: same, skip_or_call), cut[-1]
+
+
+def ends_in_head(model: keras.Model) -> bool:
+    """Whether a model's last layer is a tree, or gives a softmax."""
+    return any(
+        isinstance(layer, TreeLayer)
+        or type(layer).__name__ in ("Softmax", "LogSoftmax")
+        or getattr(layer, "activation", None) is keras.activations.softmax
+        for layer in _tail(model)
+    )
 
 
 def _is_graph(layer: keras.Layer) -> bool:

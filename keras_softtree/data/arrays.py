@@ -45,7 +45,7 @@ class Arrays:
             if labelled and len(missing) == 1:
                 raise InputError(f"{title} has no {missing[0]}. It has: {listing(arrays)}.")
 
-    def natural_shape(self) -> tuple[int, ...]:
+    def natural_shape(self, largest: tuple[int, int] | None) -> tuple[int, ...]:
         return self._describe(self._keys[f"x{self.parts['train']}"])[1]
 
     def read(self, part: str, schema: Schema) -> Part:

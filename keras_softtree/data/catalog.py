@@ -58,9 +58,9 @@ class CatalogSet:
                 f"It has: {listing(splits)}."
             )
 
-    def natural_shape(self) -> tuple[int, ...]:
+    def natural_shape(self, largest: tuple[int, int] | None) -> tuple[int, ...]:
         sample = self._examples("train").take(_SIZE_SAMPLE).as_numpy_iterator()
-        return pictures.natural_shape([image.shape for image, _ in sample])
+        return pictures.natural_shape([image.shape for image, _ in sample], largest)
 
     def read(self, part: str, schema: Schema) -> Part:
         shape = schema.input_shape

@@ -24,9 +24,9 @@ class ImageFiles:
     def __init__(self, root: Path) -> None:
         self.title, self.parts = str(root), {"train": root}
 
-    def natural_shape(self) -> tuple[int, ...]:
+    def natural_shape(self, largest: tuple[int, int] | None) -> tuple[int, ...]:
         files, _ = self._list("train")
-        return pictures.natural_shape([pictures.file_shape(Path(file)) for file in files])
+        return pictures.natural_shape([pictures.file_shape(Path(file)) for file in files], largest)
 
     def read(self, part: str, schema: Schema) -> Part:
         files, labels = self._list(part)

@@ -30,6 +30,7 @@ def load_dataset(
     *,
     regression: bool | None = None,
     image_shape: tuple[int, ...] | None = None,
+    largest_size: tuple[int, int] | None = None,
     jpeg_draft: bool = True,
     stored: Schema | None = None,
     **choices: Any,
@@ -41,6 +42,8 @@ def load_dataset(
         regression: Whether the labels are values, not classes. By default they are classes, but
             in a table the target's values decide.
         image_shape: `(height, width)` or `(height, width, channels)` to bring pictures to.
+        largest_size: Otherwise pictures get their median size, up to this height and width. By
+            default, up to a side of 96.
         jpeg_draft: Shrink large JPEGs while decoding them, which is several times faster.
         stored: The schema of a run on this table, to read it as that run did.
         choices: For a table, these fields of `Settings`: `target`, `categorical`, `numeric`,
@@ -66,7 +69,7 @@ def load_dataset(
     title = source.title
     if "train" not in source.parts:
         raise InputError(f"There are no training rows in {title}, only a test or validation split.")
-    shape = source.natural_shape()
+    shape = source.natural_shape(largest_size)
     if image_shape is not None:
         shape = (*image_shape, *shape[len(image_shape) :])
     schema = Schema(shape, 255, None, 0, jpeg_draft=jpeg_draft)

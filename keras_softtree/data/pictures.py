@@ -49,10 +49,17 @@ def file_shape(path: Path) -> tuple[int, int, int]:
         return image.height, image.width, 1 if image.mode.split(";")[0] in _GREY_MODES else 3
 
 
-def natural_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, int, int]:
-    """The median size, shrunk to `MAX_NATURAL_SIDE`, in colour if any picture is."""
+def natural_shape(
+    shapes: Sequence[tuple[int, ...]], largest: tuple[int, int] | None
+) -> tuple[int, int, int]:
+    """The median size, shrunk to fit, in colour if any picture is.
+
+    Each side fits its part of `largest`. Without that, the proportions stay, up to a side of
+    `MAX_NATURAL_SIDE`.
+    """
     sizes = np.median([shape[:2] for shape in shapes], axis=0)
-    height, width = np.maximum(1, np.rint(sizes * min(1, MAX_NATURAL_SIDE / sizes.max())))
+    sizes = np.minimum(sizes, largest or sizes * (MAX_NATURAL_SIDE / sizes.max()))
+    height, width = np.maximum(1, np.rint(sizes))
     return int(height), int(width), 3 if any(shape[2] >= 3 for shape in shapes) else 1
 
 

@@ -63,8 +63,8 @@ class Source(Protocol):
     def is_pictures(self) -> bool:
         """Whether rows are pictures from 0 to 255, which can be brought to any size."""
 
-    def natural_shape(self) -> tuple[int, ...]:
-        """The row shape to train on unless the user asks for another."""
+    def natural_shape(self, largest: tuple[int, int] | None) -> tuple[int, ...]:
+        """The row shape to train on unless the user asks for another. Pictures fit `largest`."""
 
     def read(self, part: str, schema: Schema) -> Part:
         """Decode a part to rows that a model takes. Pictures are resized and scaled for it."""

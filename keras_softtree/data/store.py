@@ -37,6 +37,7 @@ class RowStore:
         count: int,
         shape: tuple[int, ...],
         dtype: type,
+        title: str = "Reading",
     ) -> None:
         self.count, self.shape = count, shape
         self.dtype: np.dtype[Any] = np.dtype(dtype)
@@ -52,7 +53,7 @@ class RowStore:
 
         digest, filled = hashlib.sha256(repr(shape).encode()), 0
         self.low, self.high = math.inf, -math.inf
-        with progress_bar("Reading", count) as advance:
+        with progress_bar(title, count) as advance:
             for chunk in chunks:
                 rows = np.ascontiguousarray(chunk, self.dtype)
                 self.low = min(self.low, float(rows.min()))

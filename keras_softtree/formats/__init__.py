@@ -3,6 +3,7 @@
 They import their runtimes only when they are used, so that a TFLite file runs without TensorFlow.
 """
 
-from keras_softtree.formats import savedmodel, tflite
+from keras_softtree.formats import onnx, savedmodel, tflite
 
-FORMATS = {"savedmodel": savedmodel.FORMAT, "tflite": tflite.FORMAT}
+# TFLite is last, since it takes any file for its own.
+FORMATS = {"savedmodel": savedmodel.FORMAT, "onnx": onnx.FORMAT, "tflite": tflite.FORMAT}

@@ -4,7 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_softtree.data.schema import INPUTS
 from keras_softtree.layers import ClassTree
+from keras_softtree.layers.tensors import keep_nan
 from keras_softtree.models.loaded import LoadedModel
 
 
@@ -41,3 +43,10 @@ class Endpoint:
                 scores = schema.class_scores(scores) if schema else scores
                 outputs["class_index"] = tf.math.top_k(scores).indices[..., 0]
         return outputs
+
+    def keeping_nan(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """A runtime's ReLU or pooling may turn NaN into numbers, so this takes it from the inputs."""
+        return {
+            name: keep_nan(values, inputs[INPUTS]) if values.dtype.is_floating else values
+            for name, values in self(inputs).items()
+        }

@@ -6,9 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
@@ -19,7 +17,6 @@ from keras_softtree.formats.endpoint import Endpoint
 from keras_softtree.formats.format import DEFAULT_SIGNATURE, METADATA, Arrays, metadata
 from keras_softtree.formats.savedmodel_writer import save_graph
 from keras_softtree.formats.tflite_metadata import LABELS, with_metadata
-from keras_softtree.layers.tensors import keep_nan
 from keras_softtree.tensorflow_files import tensorflow_path
 
 CALIBRATION_ROWS = 500
@@ -28,9 +25,7 @@ CALIBRATION_ROWS = 500
 def write(endpoint: Endpoint, path: Path, quantize: str | None, calibration: Split | None) -> None:
     loaded, graph = endpoint.loaded, path.with_name(f"{path.name}.graph")
     # TFLite cannot refuse a request, and integers have no NaN to pass on.
-    function = (
-        partial(_nan_for_nan, endpoint) if loaded.refuses_nan and not calibration else endpoint
-    )
+    function = endpoint.keeping_nan if loaded.refuses_nan and not calibration else endpoint
     save_graph(endpoint, graph, {DEFAULT_SIGNATURE: (function, endpoint.specs)})
     with tensorflow_path(graph) as plain:
         model = _convert(endpoint, plain, quantize, calibration)
@@ -42,14 +37,6 @@ def write(endpoint: Endpoint, path: Path, quantize: str | None, calibration: Spl
         if loaded.class_names is not None:
             lines = [" ".join(name.splitlines()) + "\n" for name in loaded.class_names]
             archive.writestr(zipfile.ZipInfo(LABELS), "".join(lines))
-
-
-def _nan_for_nan(endpoint: Endpoint, inputs: dict[str, Any]) -> dict[str, Any]:
-    """TFLite's ReLU and pooling turn NaN into numbers, so the scores get it from the inputs."""
-    return {
-        name: keep_nan(values, inputs[INPUTS]) if values.dtype.is_floating else values
-        for name, values in endpoint(inputs).items()
-    }
 
 
 def _convert(

@@ -24,6 +24,11 @@ def assemble(
     return keras.Model(inputs, outputs, name="softtree")
 
 
+def behind(backbone: keras.Model, head: keras.Model) -> keras.Model:
+    """An assembled model's own layers after a backbone, so that the result is as flat."""
+    return assemble(backbone.input_shape[1:], [backbone, *head.layers[1:]])
+
+
 def mlp_head(features: Tensor, hidden_units: int, outputs: int, *, softmax: bool = True) -> Tensor:
     """One hidden ReLU layer, then the outputs. With `hidden_units=0` it is a plain dense head."""
     if hidden_units:

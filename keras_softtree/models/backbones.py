@@ -26,7 +26,7 @@ def conv_backbone(
         dropout: Share of features dropped before the projection.
         synchronized: Share batch statistics between replicas.
     """
-    _check_images(images, "conv")
+    check_images(images, "conv")
     features = images
     for filters in (8, 16):
         first = layers.Conv2D(filters, 3, padding="same", kernel_initializer="he_normal")
@@ -49,7 +49,7 @@ def wide_resnet(
 
     The other arguments are those of `conv_backbone`.
     """
-    _check_images(images, f"wrn-28-{width}")
+    check_images(images, f"wrn-28-{width}")
     features = _convolution(16, 3)(images)
     for group, filters in enumerate((16 * width, 32 * width, 64 * width)):
         for block in range(_BLOCKS_PER_GROUP):
@@ -87,7 +87,7 @@ def _activate(features: Tensor, synchronized: bool) -> Tensor:
     return layers.ReLU()(normalise(features))
 
 
-def _check_images(images: Tensor, name: str) -> None:
+def check_images(images: Tensor, name: str) -> None:
     shape = tuple(images.shape[1:])
     if len(shape) != 3 or min(shape[:2]) < 4:
         raise InputError(

@@ -6,12 +6,17 @@ from typing import Any
 from keras_softtree.defaults import MEMORY_LIMIT_GB
 from keras_softtree.recipes.recipe import Recipe
 from keras_softtree.recipes.rules import Case, always, classifies_images, raw, when
+from keras_softtree.runtime import cpu_gains_from_bfloat16
 from keras_softtree.settings import BACKBONES, Resolved
 
 
 def epochs_for(steps: int, case: Case) -> int:
     """The whole epochs that reach this many steps."""
     return math.ceil(steps / math.ceil(case.rows / case.batch_size))
+
+
+def _fast(case: Case) -> bool:
+    return bool(case.backbone == "fast")
 
 
 DEFAULTS = (
@@ -28,15 +33,51 @@ DEFAULTS = (
         learning_rate=5e-3,
         weight_decay=0.02,
     ),
-    when(lambda c: c.schema.is_image, backbone="conv"),
+    when(lambda c: c.schema.is_image, backbone="fast"),
     when(classifies_images, weight_decay=0.15),
     # Small images leave too few features to drop so many.
     when(
         lambda c: c.backbone == "conv" and c.schema.is_classification,
         dropout=lambda c: 0.4 if math.prod(c.schema.input_shape[:2]) >= 256 else 0.2,
     ),
-    # The user's own backbone may be pretrained.
-    when(lambda c: c.backbone not in BACKBONES, learning_rate=1e-3),
+    when(
+        _fast,
+        z_dim=0,
+        batch_size=lambda c: 64 if c.rows < 5000 else 128 if c.rows < 20000 else 256,
+        epochs=lambda c: max(12, min(60, epochs_for(1500, c))),
+        learning_rate=0.01,
+        mixed_precision=lambda c: (
+            c.replicas == 1 and c.schema.input_size >= 256 and cpu_gains_from_bfloat16()
+        ),
+    ),
+    # A value to predict may well depend on where things are in the image.
+    when(
+        lambda c: _fast(c) and classifies_images(c),
+        shift=lambda c: min(c.schema.input_shape[:2]) // 16,
+        flip=lambda c: c.is_mirror_symmetric,
+    ),
+    when(
+        lambda c: c.backbone not in BACKBONES,
+        pretrained=lambda c: c.given.get("fine_tune") or c.backbone_is_trained,
+        learning_rate=1e-3,  # It may have been trained, though we cannot tell.
+    ),
+    when(
+        lambda c: c.pretrained,
+        z_dim=0,
+        weight_decay=0.3,
+        dropout=0.25,
+        learning_rate=3e-3,
+        batch_size=lambda c: 64 if c.rows < 5000 else 256,
+        epochs=lambda c: max(5, min(100, epochs_for(1000, c))),
+    ),
+    when(
+        lambda c: c.fine_tune,
+        learning_rate=1e-4,
+        batch_size=32,
+        epochs=lambda c: max(2, min(8, epochs_for(400, c))),
+        patience=lambda c: c.epochs,
+        flip=lambda c: c.schema.is_classification and c.is_mirror_symmetric,
+    ),
     # Adam moves every weight by about the rate, so a logit moves more with more inputs.
     when(raw, learning_rate=lambda c: min(0.05, 0.11 / math.sqrt(c.schema.input_size))),
     when(lambda c: raw(c) and c.rows >= 20000, batch_size=256),
@@ -70,9 +111,11 @@ DEFAULTS = (
 
 
 def _schedule(settings: Resolved, schema: Any, steps_per_epoch: int) -> Any:
-    from keras.optimizers.schedules import CosineDecay
+    from keras.optimizers.schedules import CosineDecay, PolynomialDecay
 
     rate, steps = settings.learning_rate, settings.epochs * steps_per_epoch
+    if _fast(settings):  # Muon's steps are bounded, so it needs no warm-up.
+        return PolynomialDecay(rate, steps, 0.0)
     warmup = max(1, steps // 20)
     return CosineDecay(
         rate / warmup, max(1, steps - warmup), warmup_target=rate, warmup_steps=warmup
@@ -82,7 +125,12 @@ def _schedule(settings: Resolved, schema: Any, steps_per_epoch: int) -> Any:
 def _optimizer(settings: Resolved, learning_rate: Any, undecayed: list[Any]) -> Any:
     from keras.optimizers import AdamW
 
-    optimizer = AdamW(learning_rate, weight_decay=settings.weight_decay, name="optimizer")
+    from keras_softtree.recipes.muon import ConvolutionMuon
+
+    kind, beta_2 = (ConvolutionMuon, 0.99) if _fast(settings) else (AdamW, 0.999)
+    optimizer = kind(
+        learning_rate, beta_2=beta_2, weight_decay=settings.weight_decay, name="optimizer"
+    )
     optimizer.exclude_from_weight_decay(undecayed)
     return optimizer
 

@@ -21,6 +21,7 @@ def _like_cifar(schema: Any) -> bool:
 
 
 _OVERRIDES = (
+    when(lambda c: c.schema.is_image, backbone="conv"),
     # The paper has none of these.
     always(dropout=0, weight_decay=0, patience=0, feature_fraction=1),
     when(lambda c: "depth" in c.options, hierarchy="none"),

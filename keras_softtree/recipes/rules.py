@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 Case: TypeAlias = Any
 """What a rule can read: every setting by name, the data's `schema`, `all_rows`, the `total_rows`
 left after the test split and the `rows` left after validation, `has_test`, `has_validation`,
-`has_rare_class`, `is_ordered`, the number of `devices`, the head's `options`, and the settings
-that were `given`."""
+`has_rare_class`, `is_ordered`, `backbone_is_trained`, `is_mirror_symmetric`, the number of
+`devices`, the head's `options`, and the settings that were `given`."""
 
 
 class Rule(NamedTuple):
@@ -35,6 +35,11 @@ def always(**values: Any) -> Rule:
 def raw(case: Case) -> bool:
     """Whether the head sees the inputs themselves."""
     return bool(case.backbone == "none")
+
+
+def frozen(case: Case) -> bool:
+    """Whether only the head is trained, on features that are computed once."""
+    return bool(case.pretrained and not case.fine_tune)
 
 
 def classifies_images(case: Case) -> bool:

@@ -1,5 +1,6 @@
 """What a finished search shows: a ranked table, a plot, and its best run."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +23,28 @@ def ranked(folder: Path) -> list[dict[str, Any]]:
 
     def order(item: tuple[Path, dict[str, Any]]) -> tuple[float, ...]:
         figures = item[1].get("validation")
-        return (0, *ranking(figures)) if figures else (1,)
+        return (0, *ranking(figures), item[0].name != trials.DEFAULTS) if figures else (1,)
 
+    ended = trials.ended(folder)
+    axes = {name: None for record in ended.values() for name in record["values"]}
     return [
         {
             "rank": rank if "validation" in record else None,
-            **record["values"],
+            **axes | (record["values"] or _chosen_by_recipe(path, axes)),
             "score": round(own[ranked_by(own)], 6) if (own := record.get("validation")) else None,
             "weights": record.get("weights"),
             "seconds": round(record["seconds"], 1) if "seconds" in record else None,
             "trial": path.name,
             "cause": record.get("cause"),
         }
-        for rank, (path, record) in enumerate(sorted(trials.ended(folder).items(), key=order), 1)
+        for rank, (path, record) in enumerate(sorted(ended.items(), key=order), 1)
     ]
+
+
+def _chosen_by_recipe(trial: Path, axes: Iterable[str]) -> dict[str, Any]:
+    started = (trial / trials.RUN / run.RECORD).exists()
+    settings = Run(trial / trials.RUN).settings if started else {}
+    return {name: settings.get(name) for name in axes}
 
 
 def check_best(folder: Path) -> None:
@@ -52,7 +61,7 @@ def write_best(folder: Path, trial: str, plan: SearchPlan, test: Split | None) -
     with writing.locked(folder / BEST):
         check_best(folder)
         with writing.replacing(folder / BEST) as draft:
-            files.write_json(draft / run.METRICS, winner.metrics | figures)
+            files.write_json(draft / run.METRICS, winner.metrics | figures | {"trial": trial})
             names = (run.RECORD, run.HISTORY, run.CURVES, run.ROWS, run.MODEL)
             writing.copy_files(winner.path, draft, names)
 
@@ -61,6 +70,8 @@ def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label
     from matplotlib.figure import Figure
 
     good = [row for row in rows if row["score"] is not None]
+    defaults = [row["score"] for row in good if row["trial"] == trials.DEFAULTS]
+    good = [row for row in good if row["trial"] != trials.DEFAULTS]
     scores = [row["score"] for row in good]
     figure = Figure(figsize=(1 + 3 * len(axes), 3.5), layout="constrained")
     panels = figure.subplots(1, len(axes), sharey=True, squeeze=False)[0]
@@ -69,8 +80,10 @@ def draw_scores(folder: Path, rows: list[dict[str, Any]], axes: list[str], label
         places = [values.index(row[name]) for row in good]
         panel.scatter(places, scores, alpha=0.6)
         panel.scatter(places[:1], scores[:1], marker="*", s=220, color="tab:orange", label="best")
+        for level in defaults:
+            panel.axhline(level, color="grey", linestyle="--", label="defaults")
         panel.set_xticks(range(len(values)), list(map(str, values)), parse_math=False)
-        panel.set(xlabel=name, xlim=(-0.5, len(values) - 0.5))
+        panel.set(xlabel=name, xlim=(-0.5, max(1, len(values)) - 0.5))
         panel.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel(label)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right")

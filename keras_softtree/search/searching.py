@@ -19,11 +19,13 @@ from keras_softtree.scoring.wording import RANKED_LABELS
 from keras_softtree.search import results, trials
 from keras_softtree.search.space import SearchPlan, Space, axis_values, make_space
 from keras_softtree.search.tuner import METHODS, ask_oracle
+from keras_softtree.search.winner import choose_winner
 from keras_softtree.search.workers import run_workers
 from keras_softtree.settings import Settings
 from keras_softtree.training.preparing import load_for
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+"""4 added the trial of the defaults, and has another default backbone."""
 RECORD = "search.json"
 DEFAULT_TRIALS = 12
 
@@ -43,14 +45,17 @@ class Search:
             self.schema = Schema.from_json(self.record["schema"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path / RECORD} is damaged: {error!r}") from error
+        if self.record["format_version"] < 4 and self.schema.is_image:  # The default of that time.
+            self.settings["backbone"] = self.settings.get("backbone") or "conv"
 
     @property
     def trials(self) -> list[dict[str, Any]]:
-        """The rows of `trials.csv`, best first."""
+        """The rows of `trials.csv`, by score."""
         return results.ranked(self.path)
 
     @property
     def best(self) -> Run:
+        """The trial with the best score, or the defaults if its lead could be chance."""
         return Run(self.path / results.BEST)
 
     def plan(self, data: Data | Dataset, settings: Settings) -> SearchPlan:
@@ -78,7 +83,8 @@ def tune(
         settings: What all trials share.
         space: See `SoftTreeHyperModel`.
         method: `"random"` (the default), `"grid"`, `"hyperband"` or `"bayesian"`.
-        max_trials: By default 12, or as many as the grid or Hyperband has.
+        max_trials: With that of the defaults, which is first. By default 12, or all that the grid
+            or Hyperband has.
         workers: How many trials to train at once, each in a process of its own.
         resume: Continue a search. What you leave out is read from it, and only `max_trials` and
             `workers` may differ.
@@ -120,6 +126,7 @@ def tune(
     }
     if role == "worker":
         _check_same(folder, record)
+        trials.run_defaults(folder, plan, max_trials)
         ask_oracle(folder, plan, method, max_trials)
         return None
 
@@ -134,7 +141,10 @@ def tune(
         if workers > 1:
             run_workers(folder, plan.dataset.source, workers, plan.settings.replicas or 1)
         else:
-            ask_oracle(folder, plan, method, max_trials)
+            if role != "chief":
+                trials.run_defaults(folder, plan, max_trials)
+            if role == "chief" or max_trials != 1:
+                ask_oracle(folder, plan, method, max_trials)
         ended = trials.ended(folder)
         for path, trial in trials.read_trials(folder).items():
             if path not in ended:  # Begun before a kill, and not asked for again.
@@ -201,4 +211,5 @@ def _write_results(folder: Path, plan: SearchPlan, data: Dataset) -> None:
     )
     label = f"Validation {RANKED_LABELS[figure]}"
     results.draw_scores(folder, rows, axes, label)
-    results.write_best(folder, rows[0]["trial"], plan, data.test)
+    assert data.validation is not None
+    results.write_best(folder, choose_winner(folder, rows, data.validation), plan, data.test)

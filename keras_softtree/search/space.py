@@ -25,7 +25,7 @@ Space: TypeAlias = dict[str, list[Any]]
 AXES = tuple(name for name, option in OPTIONS.items() if option.search is not None)
 
 # Which options apply depends on these.
-_DECIDING = ("head", "backbone", "soften", "hierarchy")
+_DECIDING = ("head", "backbone", "pretrained", "fine_tune", "soften", "hierarchy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,8 @@ class SearchPlan:
 
     def settings_for(self, values: Mapping[str, Any]) -> Settings:
         """A trial's settings, without the options that its own head or backbone does not take."""
-        settings = replace(self.settings, **values)
+        fixed = {name: values[0] for name, values in self.space.items() if len(values) == 1}
+        settings = replace(self.settings, **fixed | dict(values))
         return settings.without(inapplicable(settings, self.dataset))
 
     def split(self) -> Dataset:

@@ -23,9 +23,13 @@ from keras_softtree.training import train
 TRIALS = "trials"
 RECORD = "trial.json"
 RUN = "run"
+DEFAULTS = "defaults"
+"""The trial that leaves every searched setting to the recipe. It has no values."""
 
 
 def trial_folder(search: Path, values: dict[str, Any]) -> Path:
+    if not values:
+        return search / TRIALS / DEFAULTS
     words = re.sub(r"[^\w.-]", "_", "-".join(map(str, values.values())))[:60]
     return search / TRIALS / f"{words}-{zlib.crc32(json.dumps(values).encode()):08x}"
 
@@ -42,6 +46,7 @@ def ended(search: Path) -> dict[Path, dict[str, Any]]:
 
 def describe(record: dict[str, Any]) -> str:
     title = ", ".join(f"{name}={value}" for name, value in record["values"].items())
+    title = title or "with the defaults"
     if "cause" in record:
         return f"Trial {title} failed: {record['cause']}"
     return f"Trial {title}: validation {summary(record['validation'])} in {record['seconds']:.0f} s"
@@ -60,6 +65,13 @@ def run_trial(search: Path, plan: SearchPlan, values: dict[str, Any]) -> float |
             note(describe(record))
     figures = record.get("validation")
     return None if figures is None else float(figures[ranked_by(figures)])
+
+
+def run_defaults(search: Path, plan: SearchPlan, max_trials: int | None) -> None:
+    """Train the first trial, unless another worker has begun it or an older search is full."""
+    known = read_trials(search)
+    if trial_folder(search, {}) not in known and not (max_trials and len(known) >= max_trials):
+        run_trial(search, plan, {})
 
 
 def _train(out: Path, plan: SearchPlan, values: dict[str, Any]) -> dict[str, Any]:

@@ -21,11 +21,12 @@ METHODS = ("random", "grid", "hyperband", "bayesian")
 def ask_oracle(folder: Path, plan: SearchPlan, method: str, max_trials: int | None) -> None:
     """Run trials until the oracle stops or, as Keras Tuner's chief, serve the oracle."""
     with tempfile.TemporaryDirectory() as scratch:
-        tuner = _Tuner(_oracle(plan, method, max_trials), directory=scratch)
+        others = max_trials and max(1, max_trials - 1)  # The defaults are one of the trials.
+        tuner = _Tuner(_oracle(plan, method, others), directory=scratch)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)  # Of the Bayesian oracle's fit.
-                tuner.search(folder, plan, verbose=0)
+                tuner.search(folder, plan, max_trials, verbose=0)
         except keras_tuner.errors.FatalError as error:
             raise error.__cause__ or error from None
 
@@ -34,12 +35,14 @@ class _Tuner(keras_tuner.Tuner):
     def pre_create_trial(self) -> None:
         time.sleep(0.05)  # An idle worker would otherwise keep a core busy with asking.
 
-    def run_trial(self, trial: Any, folder: Path, plan: SearchPlan, verbose: int) -> float:
+    def run_trial(
+        self, trial: Any, folder: Path, plan: SearchPlan, budget: int | None, verbose: int
+    ) -> float:
         values = choose(trial.hyperparameters, plan.space)
         if "tuner/epochs" in trial.hyperparameters.values:
             values["epochs"] = trial.hyperparameters.values["tuner/epochs"]
         # After a parallel search is resumed, an adaptive oracle may ask for other trials.
-        known, budget = trials.read_trials(folder), self.oracle.max_trials
+        known = trials.read_trials(folder)
         if budget and len(known) >= budget and trials.trial_folder(folder, values) not in known:
             raise keras_tuner.errors.FailedTrialError
         try:

@@ -53,12 +53,14 @@ class Batches:
         size = settings.batch_size // settings.replicas
         part = slice(replica * size, (replica + 1) * size)
         steps = range(first_step, first_step + self._block_size)
-        order = self._order(first_step // self.steps_per_epoch)
+        order = self._order(epoch := first_step // self.steps_per_epoch)
         indices = order[np.remainder(steps, self.steps_per_epoch), part]
         inputs = split.store.take_as_stored(split.rows[indices.ravel()])
         if settings.shift or settings.flip:
             streams = (np.random.default_rng([settings.seed, _AUGMENT_STREAM, n]) for n in steps)
             draws = np.concatenate([s.random((settings.batch_size, 3))[part] for s in streams])
+            if settings.backbone == "fast":  # In its few epochs, chance would repeat many images.
+                draws[:, 2] = (indices.ravel() + epoch) % 2
             inputs = augment(inputs, draws, settings.shift, settings.flip)
         return inputs.reshape(*indices.shape, *split.store.shape), split.targets[indices]
 

@@ -1,27 +1,33 @@
 """Building the model that is trained by gradient descent, and its teacher."""
 
 import math
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from keras_softtree.errors import InputError, one_line
+from keras_softtree.errors import InputError
 from keras_softtree.layers.column_codes import behind_columns, table_fields
 from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.memory import weights_gb
 from keras_softtree.layers.tensors import Tensor
-from keras_softtree.models import assemble, conv_backbone, wide_resnet
+from keras_softtree.models import assemble, conv_backbone, fast_backbone, wide_resnet
 from keras_softtree.models.backbones import project
-from keras_softtree.opening import find_model, keras_model_of
+from keras_softtree.opening import find_model
 from keras_softtree.runs import Run
 from keras_softtree.settings import BACKBONES, Resolved
+from keras_softtree.trainers.given_models import (
+    as_vectors,
+    call_on,
+    fresh_copy,
+    pretrained_backbone,
+)
 from keras_softtree.trainers.targets import TargetScaling
 from keras_softtree.trainers.trainer import Job
+
+_WHITENING_VALUES = 2_000_000
 
 
 def build_model(
@@ -36,7 +42,9 @@ def build_model(
     with _dtype_policy(policy):
         stages: list[Any]
         if job.settings.backbone in BACKBONES:
-            stages = [preprocessing(), partial(_backbone, job, synchronized)]
+            stages = [scaling := preprocessing(), partial(_backbone, job, scaling, synchronized)]
+        elif job.settings.fine_tune:
+            stages = [_unfrozen(job, synchronized), preprocessing(), partial(_flat, job.settings)]
         else:
             stages = [partial(_own_backbone, job.settings, synchronized)]
         return assemble(job.data.schema.input_shape, [*stages, head])
@@ -49,25 +57,16 @@ def build_teacher(job: Job, scaling: TargetScaling) -> keras.Model | None:
         return None
     if isinstance(found := find_model(source), Run) and found.schema != schema:
         raise InputError(f"The teacher {source} has other inputs or classes than DATA.")
-    teacher = _fresh_copy(source)
+    teacher = fresh_copy(source)
     if table_fields(teacher)["columns"] != schema.columns:
         raise InputError("The teacher has other columns or categories than DATA.")
-    outputs = _call_own(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
+    outputs = call_on(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
     if tuple(outputs.shape[1:]) != (schema.outputs,):
         raise InputError(
             f"The teacher's outputs have shape {outputs.shape[1:]}, not ({schema.outputs},)."
         )
     scale, offset = 1 / scaling.spread, -scaling.mean / scaling.spread
     return keras.Model(inputs, keras.layers.Rescaling(scale.tolist(), offset.tolist())(outputs))
-
-
-def _fresh_copy(model: str | keras.Model) -> keras.Model:
-    """A model in memory is copied through a file, which shows that the run will load."""
-    if isinstance(model, str):
-        return keras_model_of(model)
-    with tempfile.TemporaryDirectory() as folder:
-        keras.saving.save_model(model, path := Path(folder, f"{model.name}.keras"))
-        return keras_model_of(path)
 
 
 @contextmanager
@@ -80,11 +79,19 @@ def _dtype_policy(name: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def _backbone(job: Job, synchronized: bool, inputs: Tensor) -> Tensor:
+def _flat(settings: Resolved, inputs: Tensor) -> Tensor:
+    return project(keras.layers.Flatten()(inputs), settings.z_dim, settings.dropout)
+
+
+def _backbone(job: Job, scaling: keras.Layer, synchronized: bool, inputs: Tensor) -> Tensor:
     settings = job.settings
     shared: dict[str, Any] = {"dropout": settings.dropout, "synchronized": synchronized}
     if settings.backbone == "none":
-        return project(keras.layers.Flatten()(inputs), 0, settings.dropout)
+        return _flat(settings, inputs)
+    if settings.backbone == "fast":
+        rows = job.data.train.sample(math.ceil(_WHITENING_VALUES / job.data.schema.input_size))
+        sample = keras.ops.convert_to_numpy(scaling(rows.inputs()))
+        return fast_backbone(inputs, settings.z_dim, sample=sample, **shared)
     if settings.backbone == "conv":
         if job.data.schema.is_image:
             _check_projection(settings, inputs)
@@ -104,7 +111,23 @@ def _check_projection(settings: Resolved, inputs: Tensor) -> None:
 
 
 def _own_backbone(settings: Resolved, synchronized: bool, inputs: Tensor) -> Tensor:
-    backbone = _fresh_copy(settings.backbone)
+    backbone = _to_train(settings.backbone, synchronized)
+    return project(as_vectors(call_on(backbone, inputs)), settings.z_dim, settings.dropout)
+
+
+def _unfrozen(job: Job, synchronized: bool) -> keras.Model:
+    """Batch norm stays frozen. New statistics would undo what the head has learnt."""
+    backbone = _to_train(pretrained_backbone(job.settings, job.data.schema), synchronized)
+    backbone.trainable = True
+    for layer in all_layers(backbone):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.trainable = False
+    return backbone
+
+
+def _to_train(source: str | keras.Model, synchronized: bool) -> keras.Model:
+    """A copy of a backbone, in this run's precision."""
+    backbone = fresh_copy(source)
     backbone.name = "backbone"
     policy = keras.config.dtype_policy()
     for layer in all_layers(backbone):
@@ -113,20 +136,4 @@ def _own_backbone(settings: Resolved, synchronized: bool, inputs: Tensor) -> Ten
         is_mixed = layer.dtype_policy.name.startswith("mixed_")
         if is_mixed or (layer.weights and layer.dtype_policy.name == "float32"):
             layer.dtype_policy = policy
-    features = _call_own(backbone, inputs)
-    if len(features.shape) == 4:
-        features = keras.layers.GlobalAveragePooling2D()(features)
-    return project(keras.layers.Flatten()(features), settings.z_dim, settings.dropout)
-
-
-def _call_own(model: keras.Model, inputs: Tensor) -> Tensor:
-    try:
-        outputs = model(inputs)
-    except (ValueError, RuntimeError) as error:
-        raise InputError(
-            f"The model '{model.name}' cannot take rows of shape {inputs.shape[1:]}: "
-            f"{one_line(error)}"
-        ) from error
-    if not isinstance(outputs, keras.KerasTensor):
-        raise InputError(f"The model '{model.name}' must return one tensor.")
-    return outputs
+    return backbone

@@ -9,6 +9,7 @@ from keras.callbacks import Callback
 
 from keras_softtree.errors import InputError
 from keras_softtree.layers.column_codes import with_columns
+from keras_softtree.models.assembly import behind
 from keras_softtree.trainers.targets import TargetScaling
 from keras_softtree.trainers.trainer import Job
 
@@ -56,6 +57,7 @@ def callback_list(
         units = (scaling.spread.tolist(), scaling.mean.tolist())
         outputs = keras.layers.Rescaling(*units, name="own_units", dtype="float32")(outputs)
     shown = with_columns(keras.Model(model.input, outputs, name=model.name), job.data.schema)
+    shown = shown if job.frozen is None else behind(job.frozen, shown)
     # Callbacks look among the compiled metrics to learn whether higher or lower is better.
     answer = np.ones((1, job.data.schema.outputs), np.float32)
     if job.data.schema.is_classification:

@@ -9,6 +9,7 @@ import numpy as np
 from keras_softtree.data import Split
 from keras_softtree.layers import TableFeatures
 from keras_softtree.trainers.features import fit_features
+from keras_softtree.trainers.frozen import on_features
 from keras_softtree.trainers.trainer import Job
 
 _STATISTICS_ROWS = 20_000
@@ -16,6 +17,7 @@ _STATISTICS_ROWS = 20_000
 
 def fit_preprocessing(job: Job, style: str) -> Callable[[], keras.Layer]:
     """Return a function that makes the layer. `fit_features` describes the styles."""
+    job = on_features(job) if job.settings.pretrained else job
     schema, rows = job.data.schema, job.data.train
     if schema.is_table:
         return partial(TableFeatures, fit_features(rows, schema, style), name="features")

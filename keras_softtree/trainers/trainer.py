@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from keras_softtree.settings import Resolved
 if TYPE_CHECKING:
     import keras
 
-    from keras_softtree.data import Dataset
+    from keras_softtree.data import Dataset, Split
     from keras_softtree.scoring import Predictor
     from keras_softtree.trainers.devices import Devices
 
@@ -27,6 +27,8 @@ class Job(NamedTuple):
     """The user's own, or None."""
     may_use_xla: bool = True
     """TensorFlow never frees what XLA compiles: about 14 MB for each model that is trained."""
+    frozen: keras.Model | None = None
+    """The backbone that `data` has already been through, if any."""
 
     @property
     def recipe(self) -> Recipe:
@@ -43,6 +45,8 @@ class TrainingResult(NamedTuple):
     """A softened tree as it started."""
     predictor: Predictor | None = None
     """One for `model`, if training has already traced it."""
+    for_predictor: Callable[[Split], Split] = lambda split: split
+    """Rows as `predictor` takes them. After a frozen backbone, it takes their features."""
 
 
 class Trainer(Protocol):

@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from keras_softtree.columns import Column, sources
 from keras_softtree.data import Dataset
 from keras_softtree.data.outliers import wild_rows
+from keras_softtree.defaults import HUB_PREFIX
 from keras_softtree.errors import listing
 from keras_softtree.names import one_line
 from keras_softtree.progress import note
+from keras_softtree.settings import BACKBONES
+
+_FEW_PHOTOS_A_CLASS = 1000
 
 
 def describe_data(data: Dataset) -> None:
@@ -35,6 +40,19 @@ def describe_data(data: Dataset) -> None:
         targets = np.r_[data.test.targets, data.train.targets]
         if far := [f"{targets[row, 0]:.10g}" for row in wild_rows(targets) if row < len(data.test)]:
             note(f"Test values far from all others will swamp the RMSE: {listing(far)}.")
+
+
+def suggest_pretrained(data: Dataset, backbone: Any) -> None:
+    """Say so if these are too few photos to learn from scratch."""
+    schema = data.schema
+    if backbone not in BACKBONES or data.train.files is None or not schema.is_classification:
+        return
+    are_photos = schema.input_shape[2] == 3 or min(schema.input_shape[:2]) >= 64
+    if are_photos and len(data.train) <= _FEW_PHOTOS_A_CLASS * schema.outputs:
+        note(
+            "On so few photos, a pretrained backbone will do far better than training from "
+            f"scratch: add --backbone {HUB_PREFIX}timm/resnet18.a1_in1k"
+        )
 
 
 def reading_in_words(parts: Sequence[Column]) -> str:

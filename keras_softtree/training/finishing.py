@@ -37,7 +37,11 @@ def finish(
     }
 
     def scores(predictor: Predictor) -> dict[str, Any]:
-        return {name: score(predictor, split) for name, split in splits.items() if split}
+        return {
+            name: score(predictor, result.for_predictor(split))
+            for name, split in splits.items()
+            if split
+        }
 
     metrics = scores(predictor) | more
     metrics |= {"weights": result.model.count_params(), "seconds": result.seconds}
@@ -46,6 +50,7 @@ def finish(
         metrics["before_training"] = scores(start)
     if result.kept_epoch is not None:
         metrics["kept_epoch"] = result.kept_epoch
+    if result.kept_epoch:
         note(f"Kept the weights of epoch {result.kept_epoch}.")
     if schema.threshold is not None:
         note(f"The model predicts {schema.threshold_in_words(_rarer(data))}.")
@@ -88,7 +93,7 @@ def _predictor(job: Job, result: TrainingResult) -> Predictor:
         return predictor
     rare, threshold = _rarer(data), None if isinstance(asked, str) else asked
     if asked == "auto" and data.validation:
-        scores = outputs_for(predictor, data.validation)[:, rare]
+        scores = outputs_for(predictor, result.for_predictor(data.validation))[:, rare]
         is_balanced = job.settings.class_weight == "balanced"
         threshold = choose_threshold(scores, data.validation.targets == rare, is_balanced)
         if threshold and threshold > 0.5 and not is_balanced:  # The rare class needs no handicap.

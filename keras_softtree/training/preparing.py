@@ -10,12 +10,18 @@ from keras_softtree.errors import InputError
 from keras_softtree.extras import require_extra
 from keras_softtree.heads import head_for, head_named
 from keras_softtree.opening import keras_model_of
-from keras_softtree.settings import BACKBONES, TABLE_CHOICES, Settings
+from keras_softtree.settings import BACKBONES, TABLE_CHOICES, Settings, is_preset
 from keras_softtree.trainers.devices import choose_devices, claim_devices
 from keras_softtree.trainers.trainer import Job, Trainer
 from keras_softtree.training.dividing import balanced, divide, without_training_rows
 from keras_softtree.training.hierarchies import hierarchy_for
 from keras_softtree.training.resolving import inapplicable, refuse_unused, resolve
+
+# With `fine_tune`, these are for the second stage. The first is as it would be without them all.
+_OF_FINE_TUNING = (
+    *("fine_tune", "epochs", "patience", "batch_size", "learning_rate", "mixed_precision"),
+    *("shift", "flip", "teacher", "distillation"),
+)
 
 
 def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = None) -> Dataset:
@@ -34,7 +40,7 @@ def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = N
     dataset = load_dataset(
         data,
         regression=None if settings.task is None else settings.task == "regression",
-        image_shape=_image_shape(settings),
+        **_picture_sizes(settings),
         jpeg_draft=stored is None or stored.jpeg_draft,
         stored=stored,
         **{name: getattr(settings, name) for name in TABLE_CHOICES},
@@ -57,13 +63,32 @@ def prepare(
     data = balanced(data) if resolved.class_weight == "balanced" else data
     if settings.threshold == "auto" and not data.validation:
         raise InputError("`threshold='auto'` needs validation rows, and there are none.")
-    if settings.patience and not data.validation:
-        raise InputError("`patience` needs validation rows, and there are none.")
+    for name in ("patience", "fine_tune"):
+        if settings.asks_for(name) and not data.validation:
+            raise InputError(f"`{name}` needs validation rows, and there are none.")
+    if is_preset(resolved.backbone) and not resolved.pretrained:
+        raise InputError("A preset is pretrained. To train it too, use `fine_tune=True`.")
     if not data.validation or (settings.patience is None and _stop_early(callbacks)):
         resolved = replace(resolved, patience=0)
     job = Job(resolved, data, devices, callbacks, loss, may_use_xla)
-    job = job._replace(data=data.with_hierarchy(hierarchy_for(job)))
-    return head_named(resolved.head).trainer(job)
+    if not resolved.pretrained:
+        return _head_trainer(job)
+
+    from keras_softtree.trainers.fine_tuning import FineTuner
+    from keras_softtree.trainers.frozen import FrozenTrainer, on_features
+
+    if not resolved.fine_tune:
+        return FrozenTrainer(job, _head_trainer(on_features(job)))
+    first = replace(settings.without(_OF_FINE_TUNING), pretrained=True)
+    frozen = prepare(dataset, first, loss=loss, may_use_xla=may_use_xla)
+    sharpened = replace(resolved, final_temperature=1.0)  # The first stage has done that.
+    whole = _head_trainer(job._replace(settings=sharpened, data=frozen.job.data))
+    return FineTuner(job._replace(data=frozen.job.data), frozen, whole)
+
+
+def _head_trainer(job: Job) -> Trainer:
+    job = job._replace(data=job.data.with_hierarchy(hierarchy_for(job)))
+    return head_named(job.settings.head).trainer(job)
 
 
 def _stop_early(callbacks: Sequence[Any]) -> bool:
@@ -72,10 +97,15 @@ def _stop_early(callbacks: Sequence[Any]) -> bool:
     return any(isinstance(callback, EarlyStopping) for callback in callbacks)
 
 
-def _image_shape(settings: Settings) -> tuple[int, ...] | None:
-    """The shape that pictures are resized to, if the settings or the user's backbone fix it."""
+def _picture_sizes(settings: Settings) -> dict[str, Any]:
+    """The arguments of `load_dataset` that bring pictures to the size that the backbone takes."""
+    size = settings.image_size
     if settings.backbone is None or settings.backbone in BACKBONES:
-        return settings.image_size
+        return {"image_shape": size}
+    if is_preset(settings.backbone):  # Smaller pictures are enlarged inside the model.
+        from keras_softtree.models.hub import read_preprocessing
+
+        return {"largest_size": size or read_preprocessing(settings.backbone).size}
     shape = getattr(keras_model_of(settings.backbone), "input_shape", [])[1:]
     fixed = len(shape) == 3 and all(isinstance(size, int) for size in shape)
-    return (*(settings.image_size or shape[:2]), shape[2]) if fixed else settings.image_size
+    return {"image_shape": (*(size or shape[:2]), shape[2]) if fixed else size}

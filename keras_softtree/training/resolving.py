@@ -10,11 +10,12 @@ import numpy as np
 from keras_softtree.data import Dataset
 from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.data.labels import has_rare_class
+from keras_softtree.data.symmetry import is_mirror_symmetric
 from keras_softtree.errors import InputError, check_choice, listing
 from keras_softtree.heads import HEADS, head_name, heads_that_take
 from keras_softtree.recipes import DEFAULTS, RECIPES
-from keras_softtree.recipes.rules import Need, raw
-from keras_softtree.settings import OPTIONS, Resolved, Settings
+from keras_softtree.recipes.rules import Need, frozen, raw
+from keras_softtree.settings import BACKBONES, OPTIONS, Resolved, Settings, is_preset
 
 _IMAGES = Need(lambda c: c.schema.is_image, "applies only to images")
 _CLASSES = Need(lambda c: c.schema.is_classification, "does not apply to regression")
@@ -33,7 +34,21 @@ NEEDS = {
     "last_rows": Need(
         lambda c: c.schema.is_table and not c.time, "applies only to a table, and not with `time`"
     ),
-    **dict.fromkeys(("image_size", "shift", "flip"), _IMAGES),
+    "image_size": _IMAGES,
+    **dict.fromkeys(
+        ("shift", "flip"),
+        Need(
+            lambda c: c.schema.is_image and not frozen(c),
+            "applies only to images, and after a pretrained backbone only with `fine_tune=True`",
+        ),
+    ),
+    "teacher": Need(
+        lambda c: not frozen(c), "applies after a pretrained backbone only with `fine_tune=True`"
+    ),
+    "pretrained": Need(
+        lambda c: c.backbone not in BACKBONES, "applies only to a backbone of your own or a preset"
+    ),
+    "fine_tune": Need(lambda c: c.pretrained, "applies only to a `pretrained` backbone"),
 }
 """What some options need, whatever the head."""
 
@@ -103,6 +118,18 @@ class _Case:
     @cached_property
     def has_rare_class(self) -> bool:
         return has_rare_class(np.bincount(self._dataset.train.targets))
+
+    @cached_property
+    def is_mirror_symmetric(self) -> bool:
+        return is_mirror_symmetric(self._dataset.train)
+
+    @cached_property
+    def backbone_is_trained(self) -> bool:
+        if self.backbone in BACKBONES or is_preset(self.backbone):
+            return is_preset(self.backbone)
+        from keras_softtree.trainers.given_models import is_classifier
+
+        return is_classifier(self.backbone)
 
     @property
     def total_rows(self) -> int:

@@ -18,7 +18,7 @@ from keras_softtree.progress import note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.settings import Settings
 from keras_softtree.trainers.trainer import Job
-from keras_softtree.training.describing import describe_data
+from keras_softtree.training.describing import describe_data, suggest_pretrained
 from keras_softtree.training.finishing import finish, score_last_rows
 from keras_softtree.training.preparing import load_for, prepare
 from keras_softtree.training.resolving import inapplicable, of_other_heads, refuse_unused
@@ -106,6 +106,7 @@ def train(
             raise InputError(f"The workers see different checkpoints. They must share {folder}.")
 
         describe_data(job.data)
+        suggest_pretrained(job.data, job.settings.backbone)
         note(trainer.plan())
         result = trainer.train(work if devices.is_chief else None, tensorboard)
         wants_last_rows = score_test and job.settings.last_rows

@@ -1,7 +1,8 @@
-"""Both formats against Keras, for each kind of model."""
+"""Every format against Keras, for each kind of model."""
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
@@ -21,24 +22,35 @@ def tflite_outputs(path, **inputs):
     return interpreter.get_signature_runner()(**inputs)
 
 
-def assert_both_formats_agree(model, x, folder, expected=None, **options):
+def onnx_outputs(path, **inputs):
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def assert_formats_agree(model, x, folder, expected=None, **options):
     expected = array(model(x)) if expected is None else expected
     saved = tf.saved_model.load(str(export(model, folder / "model", **options).path))
     lite = export(model, folder / "model.tflite", "tflite", **options).path
+    onnx = export(model, folder / "model.onnx", "onnx", **options).path
     for rows in (1, len(x)):
         served = saved.signatures["serving_default"](inputs=tf.constant(x[:rows]))
         small = tflite_outputs(lite, inputs=x[:rows])
         name = "value" if "value" in served else "probabilities"
         assert_allclose(served[name], expected[:rows], atol=1e-5, rtol=0)
         assert_allclose(small[name], expected[:rows], atol=1e-4, rtol=0)
-        assert set(served) - {"class_name"} == set(small)
-        assert_array_equal(served.get("leaf"), small.get("leaf"))
+        portable = onnx_outputs(onnx, inputs=x[:rows])
+        assert_allclose(portable[name], expected[:rows], atol=1e-4, rtol=0)
+        for found in (small, portable):
+            assert set(served) - {"class_name"} == set(found)
+            for key in ("leaf", "class_index"):
+                assert_array_equal(served.get(key), found.get(key))
     return served
 
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer(name, tmp_path):
-    assert_both_formats_agree(model_of(name), normal(7, 4), tmp_path)
+    assert_formats_agree(model_of(name), normal(7, 4), tmp_path)
 
 
 @pytest.mark.parametrize("linear", [False, True])
@@ -46,7 +58,7 @@ def test_every_layer(name, tmp_path):
 def test_depths_and_leaves(depth, linear, tmp_path):
     tree, x = SoftTree(depth=depth, linear_leaves=linear, keep_probability=0.5), normal(7, 6)
     model = randomise(keras.Sequential([keras.Input((6,)), keras.layers.Dropout(0.5), tree]))
-    served = assert_both_formats_agree(model, x, tmp_path)
+    served = assert_formats_agree(model, x, tmp_path)
     assert_array_equal(served["leaf"], array(tree.decision_path(x))[:, -1] - (2**depth - 1))
     assert_array_equal(served["class_index"], array(model(x)).argmax(axis=1))
 
@@ -57,7 +69,7 @@ def test_backbones(backbone, tmp_path):
     model, x = assemble((8, 8, 3), stages), normal(16, 8, 8, 3)
     for _ in range(20):
         model(x, training=True)  # Moves the batch statistics off their starting values.
-    assert_both_formats_agree(model, x, tmp_path)
+    assert_formats_agree(model, x, tmp_path)
 
 
 def test_a_model_trained_in_mixed_precision_exports_in_float32_and_stays_mixed(tmp_path):
@@ -70,7 +82,7 @@ def test_a_model_trained_in_mixed_precision_exports_in_float32_and_stays_mixed(t
     model.compile("adam", "sparse_categorical_crossentropy")
     model.fit(x, np.arange(7), verbose=0)
     exact.set_weights(model.get_weights())
-    assert_both_formats_agree(model, x, tmp_path, array(exact(x)))
+    assert_formats_agree(model, x, tmp_path, array(exact(x)))
     assert model.layers[-1].gates.compute_dtype == "bfloat16"
 
 
@@ -79,7 +91,7 @@ def test_routing_is_switched_for_the_export_only(tmp_path):
     model.layers[0].routing = "hard"
     hard = array(model(x))
     model.layers[0].routing = "soft"
-    assert_both_formats_agree(Readable(model), x, tmp_path, hard, routing="hard")
+    assert_formats_agree(Readable(model), x, tmp_path, hard, routing="hard")
     assert model.layers[0].routing == "soft"
 
 
@@ -94,7 +106,7 @@ class TreeInside(keras.Model):
 
 
 def test_a_subclassed_model_with_a_hidden_tree_on_sequences(tmp_path):
-    served = assert_both_formats_agree(TreeInside(), normal(7, 5, 4), tmp_path, class_names="xé")
+    served = assert_formats_agree(TreeInside(), normal(7, 5, 4), tmp_path, class_names="xé")
     assert set(served["class_name"].numpy()) <= {b"x", "é".encode()}
     assert served["leaf"].shape == (7, 5)
 
@@ -108,8 +120,10 @@ def test_several_inputs_and_outputs_keep_their_names(tmp_path):
     model = keras.Model(inputs, {"price": SoftTree(units=1)(both), "sold": SoftTree(depth=2)(both)})
     x = {"size": normal(3, 2), "kind": np.arange(3, dtype="int32")}
     found = tflite_outputs(export(model, tmp_path / "m.tflite", "tflite").path, **x)
+    portable = onnx_outputs(export(model, tmp_path / "m.onnx", "onnx").path, **x)
     for name, values in model(x).items():
         assert_allclose(found[name], values, atol=1e-5)
+        assert_allclose(portable[name], values, atol=1e-5)
 
 
 def test_an_open_input_shape_is_asked_for(tmp_path):

@@ -1,0 +1,30 @@
+"""Converting a model to ONNX, with tf2onnx."""
+
+import json
+from pathlib import Path
+
+import onnx
+import tensorflow as tf
+import tf2onnx
+
+from keras_softtree.errors import InputError, listing, one_line
+from keras_softtree.formats.endpoint import Endpoint
+from keras_softtree.formats.format import METADATA, metadata
+
+OPSET = 18
+
+
+def write(endpoint: Endpoint, path: Path) -> None:
+    answer = endpoint.keeping_nan if endpoint.loaded.refuses_nan else endpoint
+    function = tf.function(
+        lambda *inputs: answer(dict(zip(endpoint.specs, inputs, strict=True))), autograph=False
+    )
+    try:
+        model, _ = tf2onnx.convert.from_function(function, list(endpoint.specs.values()), OPSET)
+    except Exception as error:  # The converter has no error type of its own.
+        raise InputError(f"The model does not convert to ONNX: {one_line(error)}") from error
+    # It passes on the operators that it cannot convert.
+    if unknown := {n.op_type for n in model.graph.node if not onnx.defs.has(n.op_type, n.domain)}:
+        raise InputError(f"The model does not convert to ONNX, which has no {listing(unknown)}.")
+    onnx.helper.set_model_props(model, {METADATA: json.dumps(metadata(endpoint.loaded.schema))})
+    path.write_bytes(model.SerializeToString())

@@ -1,0 +1,53 @@
+"""The optimizer of the fast backbone. Keras's own `Muon` leaves convolutions to AdamW."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+_MOMENTUM = 0.6
+_RATE_FACTOR = 8.0
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+
+
+class ConvolutionMuon(keras.optimizers.AdamW):
+    """Muon (Jordan et al., 2024) for the kernels of convolutions, and AdamW for all else.
+
+    A step changes each kernel by a nearly orthogonal matrix, so rare directions learn as fast as
+    common ones. Batch norm makes a kernel's size irrelevant, so each step resets that.
+    """
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self._directions = {
+                index: self.add_variable_from_reference(variable, "direction")
+                for index, variable in enumerate(variables)
+                if len(variable.shape) == 4
+            }
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) != 4:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        stored, filters = self._directions[self._get_variable_index(variable)], variable.shape[-1]
+        direction = _MOMENTUM * stored + gradient
+        self.assign(stored, direction)
+        step = orthogonalised(ops.reshape(gradient + _MOMENTUM * direction, (-1, filters)))
+        step = _RATE_FACTOR * learning_rate * ops.reshape(step, variable.shape)
+        self.assign(variable, math.sqrt(filters) * _unit(variable) - step)
+
+
+def orthogonalised(matrix: Any) -> Any:
+    """Push the singular values towards 1, by three steps of a Newton-Schulz iteration."""
+    a, b, c = _NEWTON_SCHULZ
+    matrix = _unit(matrix)
+    for _ in range(3):
+        gram = ops.matmul(ops.transpose(matrix), matrix)
+        matrix = a * matrix + ops.matmul(matrix, b * gram + c * ops.matmul(gram, gram))
+    return matrix
+
+
+def _unit(values: Any) -> Any:
+    return values * ops.rsqrt(ops.sum(ops.square(values)) + 1e-20)

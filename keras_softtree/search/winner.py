@@ -1,0 +1,58 @@
+"""Choosing between the best trial and the defaults."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_softtree.data import Split
+from keras_softtree.opening import open_predictor
+from keras_softtree.progress import note
+from keras_softtree.runs import Run
+from keras_softtree.scoring import always_the_same, ranked_by
+from keras_softtree.scoring.predictor import outputs_for
+from keras_softtree.search import trials
+
+_FALSE_ALARMS = 0.1
+
+
+def choose_winner(folder: Path, rows: list[dict[str, Any]], validation: Split) -> str:
+    """The trial to keep, from the ranked rows: the first, if its lead over the defaults is real."""
+    good = [row["trial"] for row in rows if row["score"] is not None]
+    if trials.DEFAULTS not in good[1:]:
+        return str(good[0])
+    first, defaults = (
+        Run(folder / trials.TRIALS / name / trials.RUN) for name in (good[0], trials.DEFAULTS)
+    )
+    if always_the_same(defaults.metrics["validation"]) or is_real_gain(
+        _row_losses(defaults, validation) - _row_losses(first, validation), len(good) - 1
+    ):
+        return str(good[0])
+    note("No trial beat the defaults by more than chance, so they are kept.")
+    return trials.DEFAULTS
+
+
+def is_real_gain(gains: np.ndarray, rivals: int) -> bool:
+    """A paired test on each row's gain. The best of many rivals leads by luck, so it needs more.
+
+    >>> gains = np.repeat([1, -1, 0], [30, 18, 952])
+    >>> is_real_gain(gains, rivals=1), is_real_gain(gains, rivals=11)
+    (True, False)
+    """
+    from scipy import stats
+
+    if len(gains) < 2:
+        return False
+    needed = stats.t.isf(_FALSE_ALARMS / rivals, len(gains) - 1) * stats.sem(gains)
+    return bool(gains.mean() > needed)
+
+
+def _row_losses(run: Run, split: Split) -> np.ndarray:
+    """Each row's part in the figure that trials are ranked by."""
+    outputs, targets = outputs_for(open_predictor(run), split), split.targets
+    if not split.has_classes:
+        return np.square(outputs - targets.astype(np.float64)).mean(axis=1)
+    balanced = ranked_by(run.metrics["validation"]) == "balanced_error_percent"
+    return (run.schema.predicted(outputs) != targets) / (
+        np.bincount(targets)[targets] if balanced else 1
+    )
