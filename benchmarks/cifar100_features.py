@@ -3,7 +3,7 @@
     python benchmarks/cifar100_features.py FOLDER OUT.npz
 
 FOLDER has `train/` and `test/`, each with one folder for each class. It draws 200
-training images of each class, and needs keras-hub as `examples/pretrained.py` describes.
+training images of each class, and needs the `hub` extra.
 """
 
 import sys

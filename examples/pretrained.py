@@ -1,11 +1,10 @@
-"""A tree on a pretrained ResNet-18: first with the backbone frozen, and then fine-tuned.
+"""A tree on a pretrained ResNet-18 in your own Keras code: first frozen, and then fine-tuned.
 
-    pip install --pre --no-deps keras-hub-nightly
-    pip install huggingface-hub kagglehub safetensors sentencepiece tensorflow-text tokenizers
+    pip install ".[hub]"
     python examples/pretrained.py FOLDER
 
-FOLDER has `train/` and `test/`, each with one folder of images for each class. It takes the
-nightly build because keras-hub's releases from 0.26 to 0.32 do not import under Keras 3.16.
+FOLDER has `train/` and `test/`, each with one folder of images for each class.
+`softtree train FOLDER --backbone hf://timm/resnet18.a1_in1k --fine-tune` does this for you.
 """
 
 import sys

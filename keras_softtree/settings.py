@@ -26,7 +26,7 @@ _MODEL_IN_MEMORY = "<Keras model"
 _TABLE_IN_MEMORY = "<DataFrame"
 _OFF_IN_OLDER_RECORDS = (
     *("test_fraction", "last_rows", "threshold", "class_weight"),
-    *("pretrained", "fine_tune"),
+    *("pretrained", "fine_tune", "cutout"),
 )
 
 
@@ -280,6 +280,8 @@ class _Fields(Generic[Unset]):
     shift: int | Unset = _option(
         _TRAINING, _integer(0, 64), "Augment images by shifts of up to this many pixels.", 0)
     flip: bool | Unset = _option(_TRAINING, _FLAG, "Augment images by horizontal flips.", False)
+    cutout: int | Unset = _option(
+        _TRAINING, _integer(0, 4096), "Augment images by blanking a square with this side.", 0)
 
     information_gain: float | Unset = _option(
         _READABILITY, _WEIGHT, "Weight of the term that makes leaves pure.", 0.0)

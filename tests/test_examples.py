@@ -24,8 +24,9 @@ def test_custom_experts():
 
 
 def test_the_search_of_the_papers_space(tmp_path):
-    search = example("tuning/paper_space.py")("digits", tmp_path, epochs=1, max_trials=1)
-    assert search.best.settings["keep_probability"] in search.space["keep_probability"]
+    search = example("tuning/paper_space.py")("digits", tmp_path, epochs=1, max_trials=2)
+    (tried,) = (row for row in search.trials if row["trial"] != "defaults")
+    assert tried["keep_probability"] in search.space["keep_probability"]
 
 
 def test_the_search_with_a_stock_tuner(tmp_path):

@@ -20,6 +20,8 @@ def test_every_extra_that_a_message_names_exists():
         (["compare", "digits", "--heads", "cart,xgboost"], "xgboost", "xgboost"),
         (["train", "--tensorboard"], "tensorboard", "tensorboard"),
         (["tune"], "keras_tuner", "tune"),
+        (["train", "--backbone", "hf://owner/name"], "keras_hub", "hub"),
+        (["export", ROOT / "saved_models/fashion_mnist/run", "--format", "onnx"], "onnx", "onnx"),
     ],
 )
 def test_a_missing_extra_is_one_line_before_any_work(command, module, extra, tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """No command loses a user's file, or an old result before the new one is whole."""
 
+import csv
 import errno
+import io
 import resource
 import shutil
 from contextlib import contextmanager
@@ -198,3 +200,10 @@ def test_a_full_disk_is_one_message_and_changes_nothing(command, digits_run, tmp
         f"Error: [Errno {errno.EFBIG}] File too large: "
     )
     assert contents(tmp_path) == before
+
+
+def test_signed_amounts_stay_numbers_in_a_spreadsheet_and_formulas_stay_text():
+    amounts, formulas = ["-$5", "-1,5", "+2e3", "-7%"], ["-1+1", "-$A1", "-5%*2", "+1,A1", "=1"]
+    files.print_csv([{"cell": cell} for cell in amounts + formulas], stream := io.StringIO())
+    written = [cell for (cell,) in csv.reader(stream.getvalue().splitlines())]
+    assert written[1:] == amounts + [f"'{cell}" for cell in formulas]

@@ -63,13 +63,14 @@ def test_a_grid_is_ranked_on_validation_and_only_its_winner_meets_the_test_rows(
     assert "NaN" in result.stdout
     rows = list(csv.DictReader((out / "trials.csv").read_text().splitlines()))
     assert [(row["rank"], "NaN" in row["cause"]) for row in rows] == [
-        ("1", False), ("2", False), ("", True), ("", True)
+        ("1", False), ("2", False), ("3", False), ("", True), ("", True)
     ]  # fmt: skip
     best = Search(out).best
-    assert best.settings["depth"] == int(rows[0]["depth"])
-    assert float(rows[0]["score"]) == pytest.approx(best.metrics["validation"]["error_percent"])
+    (kept,) = (row for row in rows if row["trial"] == best.metrics["trial"])
+    assert best.settings["depth"] == int(kept["depth"])
+    assert float(kept["score"]) == pytest.approx(best.metrics["validation"]["error_percent"])
     assert float(rows[0]["score"]) <= float(rows[1]["score"])
-    assert int(rows[0]["weights"]) == best.model.count_params()
+    assert int(kept["weights"]) == best.model.count_params()
     assert evaluate(out / "best", npz) == best.metrics["test"]
     assert not any(
         "test" in json.loads(p.read_text()) for p in out.glob("trials/*/run/metrics.json")
@@ -77,11 +78,29 @@ def test_a_grid_is_ranked_on_validation_and_only_its_winner_meets_the_test_rows(
     assert (out / "scores.png").stat().st_size > 1000
 
 
+@pytest.mark.parametrize(("telling", "winner"), [(False, "defaults"), (True, "16-")])
+def test_the_defaults_come_first_and_stay_unless_a_lead_is_real(telling, winner, tmp_path):
+    """The class is the parity of 40 bands, for which depth 5 is too shallow. Or it is noise."""
+    x = np.random.default_rng(0).uniform(0, 40, (600, 1))
+    y = x[:, 0].astype(int) % 2 if telling else normal(600, seed=1) > 0
+    settings = Settings(head="cart", validation_fraction=0.4)
+    search = tune({"x": x, "y": y}, tmp_path, settings, {"depth": [1, 2, 3, 16]}, max_trials=5)
+    assert search.trials[0]["trial"] != "defaults"
+    assert search.best.metrics["trial"].startswith(winner)
+    assert sorted(row["depth"] for row in search.trials) == [1, 2, 3, 5, 16]
+
+
+def test_one_trial_is_the_defaults_with_any_fixed_axis(tmp_path):
+    search = tune(DATA, tmp_path, Settings(head="cart"), {"min_leaf_rows": 3}, max_trials=1)
+    assert [row["trial"] for row in search.trials] == ["defaults"]
+    assert (search.best.settings["depth"], search.best.settings["min_leaf_rows"]) == (5, 3)
+
+
 def test_a_search_with_no_good_trial_fails_with_the_cause(npz, tmp_path):
     limit = ["--memory-limit-gb", "1e-6"]
     result = softtree("tune", npz, "--out", tmp_path / "s", *OPTIONS, *limit)
     assert result.exit_code == 1
-    assert "No trial of 4 succeeded" in result.stderr
+    assert "No trial of 5 succeeded" in result.stderr
     assert "memory limit" in result.stderr.splitlines()[-1]
 
 
@@ -125,7 +144,7 @@ def test_a_chief_and_two_workers_do_each_trial_once(npz, tmp_path):
         for log in sorted(out.glob("logs/worker*.log"))
     ]
     assert all(done)
-    assert len(done[0] + done[1]) == len({*done[0], *done[1]}) == len(Search(out).trials) == 6
+    assert len(done[0] + done[1]) == len({*done[0], *done[1]}) == len(Search(out).trials) == 7
 
 
 def test_workers_need_paths(tmp_path):
@@ -163,7 +182,7 @@ def test_a_given_option_is_not_searched_even_at_its_default_value():
 def test_each_head_of_a_search_gets_only_its_own_options(tmp_path):
     space = {"head": ["cart", "mlp"], "depth": 2}
     search = tune(DATA, tmp_path, Settings(epochs=1, backbone="none"), space, method="grid")
-    assert [row["cause"] for row in search.trials] == [None, None]
+    assert [row["cause"] for row in search.trials] == [None] * 3
 
 
 @pytest.mark.parametrize("head", ["tree", "random-forest"])

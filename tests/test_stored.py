@@ -66,11 +66,11 @@ def test_the_pretrained_run_is_whole_and_small():
     assert sum(path.stat().st_size for path in FASHION.rglob("*") if path.is_file()) < 5_000_000
 
 
-def test_the_pretrained_run_has_the_default_recipe():
+def test_the_pretrained_run_has_the_recipe_of_its_backbone():
     """If the recipe moves on, keep this run under `tests/stored`, and train a new one."""
     run = Run(FASHION / "run")
     dataset = rows_of(run.schema, 60_000)
-    today = resolve(Settings(seed=1), dataset, 1).to_json()
+    today = resolve(Settings(seed=1, backbone="conv"), dataset, 1).to_json()
     applied = run.settings.keys() - inapplicable(Settings(), dataset).keys()
     assert {name: run.settings[name] for name in applied} == {name: today[name] for name in applied}
 
@@ -104,6 +104,27 @@ def test_a_stored_search_opens_and_resumes(tmp_path):
     assert softtree("tune", "--out", search.path, "--resume", "--max-trials", 2).exit_code == 0
     assert len(search.trials) == 2
     assert before[0]["seconds"] in [row["seconds"] for row in search.trials]
+
+
+def test_an_older_search_goes_on_with_the_default_backbone_of_its_time(tmp_path):
+    folder = shutil.copytree(STORED / "search", tmp_path / "search")
+    record = json.loads((folder / "search.json").read_text())
+    record["settings"]["backbone"] = None
+    (folder / "search.json").write_text(json.dumps(record))
+    tune("digits", folder, max_trials=2, resume=True)
+    assert Run(folder / "trials/defaults/run").settings["backbone"] == "conv"
+
+
+def test_an_older_run_behind_a_classifier_resumes_with_all_of_it(tmp_path):
+    layers = [keras.Input((8, 8, 1)), keras.layers.Flatten(), keras.layers.Dense(3, "softmax")]
+    keras.Sequential(layers).save(path := tmp_path / "mine.keras")
+    settings = Settings(backbone=path, pretrained=False, head="mlp", epochs=1)
+    run = train("digits", tmp_path / "run", settings)
+    for name in ("pretrained", "fine_tune", "cutout"):
+        del run.record["settings"][name]
+    (run.path / "run.json").write_text(json.dumps(run.record))
+    (run.path / "model.keras").unlink()
+    assert train("digits", run, resume=True).model.get_layer("backbone").output_shape == (None, 3)
 
 
 def assert_stored_outputs(path, name, outputs=OUTPUTS2):

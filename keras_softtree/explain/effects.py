@@ -39,9 +39,11 @@ class Effects(Explanation):
     evidence: np.ndarray
     """The changes, shaped like the input."""
     schema: Schema
+    reference: str
+    """What `start` is the answer for, in words."""
 
     def heading(self) -> str:
-        reference = "a typical row" if self.schema.is_table else "an input of zeros"
+        reference = self.reference
         if self.probability is None:
             return f"For {reference} it is {value_text(self.start, self.schema)}. From there:"
         return f"For {reference}, {self.prediction} has {self.start:.3f}. From there:"
@@ -130,7 +132,9 @@ def effects_of(
         if changes[part]
     ]
     start = float(values(np.zeros((1, len(moved)), bool))[0])
-    return Effects(answer_in_words(schema, outputs), start, effects, changes[part_of], schema)
+    plain = "the baseline" if reference.any() else "an input of zeros"
+    answer, words = answer_in_words(schema, outputs), "a typical row" if schema.columns else plain
+    return Effects(answer, start, effects, changes[part_of], schema, words)
 
 
 def shapley_values(values: Any, parts: int, budget: int) -> np.ndarray:

@@ -64,6 +64,11 @@ def plot_tree(tree: TreeDescription, *, max_depth: int | None = None, root: int 
 
 def plot_decision(decision: Decision) -> Figure:
     """Draw an input, and what moved each gate on its path: orange for, blue against."""
+    if not isinstance(decision, Decision):
+        raise InputError(
+            "plot_decision draws a path, and this model has no single tree. Print the explanation, "
+            "or have `why` write a page with `out`."
+        )
     row, count = decision.inputs, len(decision.steps) + 1
     figure = Figure(figsize=(2 * count, 3), layout="constrained")
     panels = figure.subplots(1, count)

@@ -45,7 +45,7 @@ class Endpoint:
         return outputs
 
     def keeping_nan(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        """A runtime's ReLU or pooling may turn NaN into numbers, so this takes it from the inputs."""
+        """A runtime's ReLU may turn NaN into a number, so the scores get it from the inputs."""
         return {
             name: keep_nan(values, inputs[INPUTS]) if values.dtype.is_floating else values
             for name, values in self(inputs).items()

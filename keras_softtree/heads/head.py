@@ -9,7 +9,7 @@ from keras_softtree.trainers.trainer import Job, Trainer
 
 GRADIENT_OPTIONS = (
     *("backbone", "z_dim", "dropout", "weight_decay", "label_smoothing", "shift", "flip"),
-    *("pretrained", "fine_tune"),
+    *("cutout", "pretrained", "fine_tune"),
     *("teacher", "distillation", "recipe", "epochs", "patience", "batch_size", "learning_rate"),
     *("replicas", "mixed_precision"),
 )

@@ -64,7 +64,7 @@ DEFAULTS = (
     when(
         lambda c: c.pretrained,
         z_dim=0,
-        weight_decay=0.3,
+        weight_decay=1.0,
         dropout=0.25,
         learning_rate=3e-3,
         batch_size=lambda c: 64 if c.rows < 5000 else 256,

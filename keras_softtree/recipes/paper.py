@@ -23,7 +23,7 @@ def _like_cifar(schema: Any) -> bool:
 _OVERRIDES = (
     when(lambda c: c.schema.is_image, backbone="conv"),
     # The paper has none of these.
-    always(dropout=0, weight_decay=0, patience=0, feature_fraction=1),
+    always(cutout=0, dropout=0, weight_decay=0, patience=0, feature_fraction=1),
     when(lambda c: "depth" in c.options, hierarchy="none"),
     always(information_gain=0, path_loss=0, tree_loss=0, temperature=1, final_temperature=1),
     # As for MNIST and Fashion-MNIST.

@@ -14,7 +14,7 @@ import tensorflow as tf
 from keras_softtree.data import Split
 from keras_softtree.settings import Resolved
 
-_ORDER_STREAM, _AUGMENT_STREAM = 1, 2
+_ORDER_STREAM, _AUGMENT_STREAM, _CUTOUT_STREAM = 1, 2, 3
 
 # A call from Python costs as much as a small model's step. But Ctrl-C waits for a block to end.
 _BLOCK_STEPS, _RAW_BLOCK_STEPS = 16, 128
@@ -56,12 +56,18 @@ class Batches:
         order = self._order(epoch := first_step // self.steps_per_epoch)
         indices = order[np.remainder(steps, self.steps_per_epoch), part]
         inputs = split.store.take_as_stored(split.rows[indices.ravel()])
+
+        def uniform(stream: int, count: int) -> np.ndarray:
+            randoms = (np.random.default_rng([settings.seed, stream, step]) for step in steps)
+            return np.concatenate([r.random((settings.batch_size, count))[part] for r in randoms])
+
         if settings.shift or settings.flip:
-            streams = (np.random.default_rng([settings.seed, _AUGMENT_STREAM, n]) for n in steps)
-            draws = np.concatenate([s.random((settings.batch_size, 3))[part] for s in streams])
+            draws = uniform(_AUGMENT_STREAM, 3)
             if settings.backbone == "fast":  # In its few epochs, chance would repeat many images.
                 draws[:, 2] = (indices.ravel() + epoch) % 2
             inputs = augment(inputs, draws, settings.shift, settings.flip)
+        if settings.cutout:
+            inputs = cut_out(inputs, uniform(_CUTOUT_STREAM, 2), settings.cutout)
         return inputs.reshape(*indices.shape, *split.store.shape), split.targets[indices]
 
     def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -103,3 +109,16 @@ def augment(images: np.ndarray, draws: np.ndarray, shift: int, flip: bool) -> np
     flipped = flip & (draws[:, 2] < 0.5)
     moved[flipped] = moved[flipped, :, ::-1]
     return moved
+
+
+def cut_out(images: np.ndarray, draws: np.ndarray, side: int) -> np.ndarray:
+    """Fill a square of each image with the colour at its centre, which the two draws place.
+
+    This is the cutout of DeVries and Taylor (2017). The square may hang over the edge.
+    """
+    rows, columns = (draws * images.shape[1:3]).astype(int).T
+    blanked = images.copy()
+    for image, row, column in zip(blanked, rows.tolist(), columns.tolist(), strict=True):
+        top, left = row - side // 2, column - side // 2
+        image[max(top, 0) : top + side, max(left, 0) : left + side] = image[row, column]
+    return blanked

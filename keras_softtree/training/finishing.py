@@ -31,10 +31,9 @@ def finish(
 
     data, predictor = job.data, _predictor(job, result)
     schema, validation = predictor.schema, data.validation
-    splits = {
-        "validation": validation and replace(validation, weights=None),
-        "test": data.test if score_test else None,
-    }
+    if validation and job.settings.class_weight == "balanced":  # Those weights are for training.
+        validation = replace(validation, weights=None)
+    splits = {"validation": validation, "test": data.test if score_test else None}
 
     def scores(predictor: Predictor) -> dict[str, Any]:
         return {

@@ -20,7 +20,7 @@ from keras_softtree.training.resolving import inapplicable, refuse_unused, resol
 # With `fine_tune`, these are for the second stage. The first is as it would be without them all.
 _OF_FINE_TUNING = (
     *("fine_tune", "epochs", "patience", "batch_size", "learning_rate", "mixed_precision"),
-    *("shift", "flip", "teacher", "distillation"),
+    *("shift", "flip", "cutout", "teacher", "distillation"),
 )
 
 

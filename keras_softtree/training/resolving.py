@@ -36,7 +36,7 @@ NEEDS = {
     ),
     "image_size": _IMAGES,
     **dict.fromkeys(
-        ("shift", "flip"),
+        ("shift", "flip", "cutout"),
         Need(
             lambda c: c.schema.is_image and not frozen(c),
             "applies only to images, and after a pretrained backbone only with `fine_tune=True`",

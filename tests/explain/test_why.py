@@ -4,8 +4,14 @@ import keras
 import numpy as np
 import pytest
 
-from keras_softtree import ClassTree, SoftTree
-from keras_softtree.explain import describe_tree, explain_input, export_text, plot_tree
+from keras_softtree import ClassTree, InputError, SoftTree
+from keras_softtree.explain import (
+    describe_tree,
+    explain_input,
+    export_text,
+    plot_decision,
+    plot_tree,
+)
 from keras_softtree.explain.decision import decide
 from keras_softtree.explain.mistakes import find_confusions
 from keras_softtree.inference import evaluate, predict
@@ -106,3 +112,13 @@ def test_the_command_agrees_with_predict_and_replaces_only_pages(digits_run, tmp
     assert "first of 360 inputs" in softtree(*command).stderr
     page.write_text("mine")
     assert_one_message(softtree(*command, "--out", page), "left alone")
+
+
+def test_a_dense_head_names_its_baseline_and_has_no_path_to_plot():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.set_weights([np.array([[1.0], [2.0]]), np.zeros(1)])
+    assert "For an input of zeros it is 0." in str(explain_input(model, [3, 4]))
+    found = explain_input(model, [3, 4], baseline=1)
+    assert "For the baseline it is 3." in str(found)
+    with pytest.raises(InputError, match="no single tree"):
+        plot_decision(found)

@@ -133,6 +133,14 @@ def test_an_open_input_shape_is_asked_for(tmp_path):
     assert export(model, tmp_path / "m", input_shape=(3, 4)).largest_difference < 1e-6
 
 
+def test_a_model_that_onnx_cannot_express_is_refused(tmp_path):
+    inputs = keras.Input((4,))
+    model = keras.Model(inputs, SoftTree()(keras.ops.erfinv(keras.ops.tanh(inputs))))
+    with pytest.raises(InputError, match="has no Erfinv"):
+        export(model, tmp_path / "new" / "m.onnx", "onnx")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_model_that_needs_flex_ops_is_refused(tmp_path):
     inputs = keras.Input((4,))
     model = keras.Model(inputs, SoftTree()(keras.ops.cumprod(inputs, axis=1)))

@@ -11,12 +11,14 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.schema_py_generated import ModelT
 from numpy.testing import assert_allclose
+from onnxruntime import InferenceSession
 from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_softtree import InputError
 from keras_softtree.data import load_dataset
 from keras_softtree.explain import explain_input
 from keras_softtree.export import export
+from keras_softtree.formats import onnx_writer as onnx
 from keras_softtree.formats import savedmodel_writer as savedmodel
 from keras_softtree.formats import tflite_writer as tflite
 from keras_softtree.inference import evaluate, open_model, predict
@@ -31,6 +33,11 @@ def served(digits_run, tmp_path_factory):
 @pytest.fixture(scope="module")
 def lite(digits_run, tmp_path_factory):
     return export(digits_run, tmp_path_factory.mktemp("lite") / "digits.tflite", "tflite").path
+
+
+@pytest.fixture(scope="module")
+def portable(digits_run, tmp_path_factory):
+    return export(digits_run, tmp_path_factory.mktemp("onnx") / "digits.onnx", "onnx").path
 
 
 def test_versions_count_up_and_leave_earlier_ones_alone(digits_run, served, tmp_path):
@@ -107,12 +114,14 @@ def test_the_scores_can_be_the_only_output(digits_run, lite, tmp_path):
     assert_allclose(open_model(out)(images).outputs, open_model(lite)(images).outputs, atol=1e-6)
 
 
-def test_nan_pixels_get_no_answer(digits_run, served, lite):
+def test_nan_pixels_get_no_answer(digits_run, served, lite, portable):
     images = load_dataset().test.inputs(slice(2))
     images[1, 0, 0] = np.nan
     with pytest.raises(tf.errors.InvalidArgumentError, match="NaN"):
         tf.saved_model.load(str(served)).signatures["serving_default"](inputs=tf.constant(images))
     scores = Interpreter(str(lite)).get_signature_runner()(inputs=images)["probabilities"]
+    assert np.isnan(scores).mean(axis=1).tolist() == [0, 1]
+    (scores,) = InferenceSession(portable).run(["probabilities"], {"inputs": images})
     assert np.isnan(scores).mean(axis=1).tolist() == [0, 1]
     for path in (digits_run, lite):
         with pytest.raises(InputError, match="NaN"):
@@ -122,9 +131,9 @@ def test_nan_pixels_get_no_answer(digits_run, served, lite):
             explain_input(digits_run, row)
 
 
-def test_evaluate_and_predict_take_exports(digits_run, served, lite):
+def test_evaluate_and_predict_take_exports(digits_run, served, lite, portable):
     expected = [row["prediction"] for row in predict(digits_run, "digits")]
-    for path in (served, served.parent, lite):
+    for path in (served, served.parent, lite, portable):
         figures = json.loads(softtree("evaluate", path, "digits", "--json").stdout)
         for name in ("error_percent", "purity_percent"):
             assert figures[name] == digits_run.metrics["test"][name]
@@ -153,7 +162,9 @@ def test_quantized_files_are_smaller_and_as_good(
     assert 0 < report.largest_difference < 0.15
 
 
-@pytest.mark.parametrize(("module", "format"), [(savedmodel, "savedmodel"), (tflite, "tflite")])
+@pytest.mark.parametrize(
+    ("module", "format"), [(savedmodel, "savedmodel"), (tflite, "tflite"), (onnx, "onnx")]
+)
 def test_an_export_that_disagrees_leaves_nothing(digits_run, module, format, tmp_path, monkeypatch):
     write, kernel = module.write, digits_run.model.layers[-1].leaves.kernel
 
@@ -165,7 +176,7 @@ def test_an_export_that_disagrees_leaves_nothing(digits_run, module, format, tmp
 
     monkeypatch.setattr(module, "write", write_other_weights)
     with pytest.raises(InputError, match="disagrees"):
-        export(digits_run, tmp_path / "new" / "model", format)
+        export(digits_run, tmp_path / "new" / f"model.{format}", format)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -182,6 +193,7 @@ def test_mistakes_are_one_message_and_damage_nothing(digits_run, served, lite, t
         ),
         (digits_run.path, ["savedmodel", "--out", served], "folder above"),
         (digits_run.path, ["tflite", "--out", lite], "exists"),
+        (digits_run.path, ["onnx", "--out", lite, "--overwrite"], "must end in .onnx"),
         (
             digits_run.path,
             ["tflite", "--out", lite, "--overwrite", "--data", tmp_path / "wide.npz"],
@@ -193,11 +205,12 @@ def test_mistakes_are_one_message_and_damage_nothing(digits_run, served, lite, t
     assert not new.exists()
 
 
-def test_truncated_exports_are_named(served, lite, tmp_path):
+def test_truncated_exports_are_named(served, lite, portable, tmp_path):
     (tmp_path / "cut.tflite").write_bytes(lite.read_bytes()[:9000])
+    (tmp_path / "cut.onnx").write_bytes(portable.read_bytes()[:9000])
     graph = shutil.copytree(served, tmp_path / "cut") / "saved_model.pb"
     graph.write_bytes(graph.read_bytes()[:9000])
-    for name in ("cut.tflite", "cut"):
+    for name in ("cut.tflite", "cut.onnx", "cut"):
         assert_one_message(softtree("evaluate", tmp_path / name, "digits"), "truncated")
 
 

@@ -32,8 +32,10 @@ PLAIN = [
 WITH_EXTRAS = [
     "tune --out search --backbone none --epochs 1 --max-trials 1",
     "train --out boosted --head xgboost --num-trees 2",
+    "export run --format onnx --out model.onnx",
     "train --out logged --backbone none --epochs 1 --tensorboard",
 ]
+EXTRAS = ("tune", "xgboost", "onnx")
 # The tests of what differs most between versions.
 TESTS = [
     *(f"tables/test_{name}.py" for name in ("conversion", "deciding", "reading", "spellings")),
@@ -80,7 +82,7 @@ def test_the_oldest_stack_from_a_wheel(environment, tmp_path):
     python = environment("3.11")
     run(*UV, "build", "--wheel", "--out-dir", tmp_path, ROOT)
     # To uv, the package's own requirements are direct only if it reads them from this file.
-    requirements = ["-r", ROOT / "pyproject.toml", "--extra", "tune", "--extra", "xgboost"]
+    requirements = ["-r", ROOT / "pyproject.toml", *(f"--extra={name}" for name in EXTRAS)]
     run(*UV, "pip", "install", "--python", python, "--resolution", "lowest-direct", *requirements)
     run(python, "-m", "pip", "install", "--no-index", *tmp_path.glob("*.whl"))
     assert "Test error" in use(python, PLAIN + WITH_EXTRAS)
@@ -91,7 +93,7 @@ def test_the_newest_stack_from_a_git_url_and_then_its_extras(environment):
     python = environment("3.14")
     run(python, "-m", "pip", "install", "--no-compile", GIT_URL)
     assert "Test error" in use(python, PLAIN)
-    for command in WITH_EXTRAS[:2]:
+    for command in WITH_EXTRAS[:3]:
         words = [python.with_name("softtree"), *command.split()]
         (line,) = subprocess.run(words, capture_output=True, text=True).stderr.splitlines()
         run(python, "-m", *shlex.split(line[line.index("pip install") :]))

@@ -113,7 +113,7 @@ def test_exports_answer_raw_cells(head, compared, table, tmp_path):
 
     lite = export(compared / head, tmp_path / "m.tflite", "tflite").path
     wanted = evaluate(compared / head, table, all_rows=True)["cross_entropy"]
-    for path in (lite, tmp_path / "m"):
+    for path in (lite, tmp_path / "m", export(compared / head, tmp_path / "m.onnx", "onnx").path):
         assert evaluate(path, table)["cross_entropy"] == pytest.approx(wanted, abs=1e-5)
     with pytest.raises(InputError, match="quantize"):
         export(compared / head, tmp_path / "q.tflite", "tflite", quantize="int8", data=table)
@@ -252,3 +252,9 @@ def test_columns_may_be_named_like_layers(tmp_path):
     run = train(frame, tmp_path / "r", Settings(head="cart", target="y"))
     assert set(run.model.input) == {"cart", "features", "km_h"}
     assert evaluate(run, frame)["error_percent"] == 0
+
+
+def test_labels_in_another_case_or_spacing_score_alike(tmp_path):
+    run, rows = train(pets(), tmp_path, Settings(target="kind", head="cart")), pets(seed=1)
+    shouted = rows.assign(kind=" " + rows["kind"].str.upper())
+    assert evaluate(run, shouted) == evaluate(run, rows)

@@ -8,7 +8,7 @@ from keras_softtree.data import Schema, load_dataset
 from keras_softtree.data.dataset import held_out_rows
 from keras_softtree.models import assemble, conv_backbone, wide_resnet
 from keras_softtree.recipes.paper import PAPER
-from keras_softtree.trainers.batches import Batches, augment
+from keras_softtree.trainers.batches import Batches, augment, cut_out
 from keras_softtree.trainers.learner import decay_penalty
 from keras_softtree.trainers.preprocessing import input_statistics
 from keras_softtree.trainers.sharing import SharedSteps
@@ -120,6 +120,13 @@ def test_augmentation_shifts_by_up_to_four_and_flips():
     image[:, 7, 6] = 1
     moved = augment(image, np.array([[0.5, 0.5, 0.9], [0, 0.999, 0.9], [0.5, 0.5, 0]]), 4, True)
     assert_array_equal(np.argwhere(moved)[:, 1:3], [[7, 6], [11, 2], [7, 9]])
+
+
+def test_cutout_fills_a_square_with_its_centre_and_stops_at_the_edge():
+    images = np.tile(np.arange(16).reshape(1, 4, 4, 1), (2, 1, 1, 1))
+    middle, corner = cut_out(images, np.array([[0.5, 0.75], [0, 0]]), 2)[..., 0].tolist()
+    assert middle == [[0, 1, 2, 3], [4, 5, 11, 11], [8, 9, 11, 11], [12, 13, 14, 15]]
+    assert corner == images[1, ..., 0].tolist()
 
 
 def test_input_statistics_match_numpy():

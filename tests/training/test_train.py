@@ -255,3 +255,10 @@ def test_min_leaf_rows_keeps_cart_from_isolating_a_row(tmp_path):
     data = {"x": np.arange(20.0)[:, None], "y": [1] + [0] * 19}
     settings = Settings(head="cart", min_leaf_rows=4, validation_fraction=0)
     assert_allclose(array(train(data, tmp_path, settings).model(data["x"][:1])), [[0.75, 0.25]])
+
+
+def test_validation_rows_keep_their_own_weights_in_the_final_figures(tmp_path):
+    data = load_dataset({"x": np.zeros((8, 1)), "y": [0] * 6 + [1] * 2})
+    held = replace(data.train.subset([0, 7]), weights=np.array([3.0, 1.0]))
+    run = train(replace(data, validation=held), tmp_path, Settings(head="cart"))
+    assert run.metrics["validation"]["error_percent"] == 25
