@@ -25,4 +25,4 @@ if __name__ == "__main__":
     parser.add_argument("--out", required=True)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--max-trials", type=int, default=12)
-    print("Best:", main(**vars(parser.parse_args())).trials[0])
+    print("Best:", main(**vars(parser.parse_args())).best.metrics["trial"])

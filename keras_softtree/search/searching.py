@@ -126,7 +126,6 @@ def tune(
     }
     if role == "worker":
         _check_same(folder, record)
-        trials.run_defaults(folder, plan, max_trials)
         ask_oracle(folder, plan, method, max_trials)
         return None
 
@@ -141,10 +140,7 @@ def tune(
         if workers > 1:
             run_workers(folder, plan.dataset.source, workers, plan.settings.replicas or 1)
         else:
-            if role != "chief":
-                trials.run_defaults(folder, plan, max_trials)
-            if role == "chief" or max_trials != 1:
-                ask_oracle(folder, plan, method, max_trials)
+            ask_oracle(folder, plan, method, max_trials)
         ended = trials.ended(folder)
         for path, trial in trials.read_trials(folder).items():
             if path not in ended:  # Begun before a kill, and not asked for again.

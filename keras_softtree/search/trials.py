@@ -23,6 +23,7 @@ from keras_softtree.training import train
 TRIALS = "trials"
 RECORD = "trial.json"
 RUN = "run"
+_LOCK = ".lock"
 DEFAULTS = "defaults"
 """The trial that leaves every searched setting to the recipe. It has no values."""
 
@@ -52,11 +53,21 @@ def describe(record: dict[str, Any]) -> str:
     return f"Trial {title}: validation {summary(record['validation'])} in {record['seconds']:.0f} s"
 
 
+def is_running(search: Path, values: dict[str, Any]) -> bool:
+    """Whether another worker is training a trial."""
+    (folder := trial_folder(search, values)).mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(folder / _LOCK, blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
+
+
 def run_trial(search: Path, plan: SearchPlan, values: dict[str, Any]) -> float | None:
     """Train a trial unless that is done. Return its score, or None if it fails."""
     folder = trial_folder(search, values)
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / ".lock"):  # An oracle may hand two workers the same values.
+    with filelock.FileLock(folder / _LOCK):  # An oracle may hand two workers the same values.
         record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}
         if "validation" not in record:
             files.write_json(folder / RECORD, {"values": values})
@@ -65,13 +76,6 @@ def run_trial(search: Path, plan: SearchPlan, values: dict[str, Any]) -> float |
             note(describe(record))
     figures = record.get("validation")
     return None if figures is None else float(figures[ranked_by(figures)])
-
-
-def run_defaults(search: Path, plan: SearchPlan, max_trials: int | None) -> None:
-    """Train the first trial, unless another worker has begun it or an older search is full."""
-    known = read_trials(search)
-    if trial_folder(search, {}) not in known and not (max_trials and len(known) >= max_trials):
-        run_trial(search, plan, {})
 
 
 def _train(out: Path, plan: SearchPlan, values: dict[str, Any]) -> dict[str, Any]:

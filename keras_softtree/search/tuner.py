@@ -32,6 +32,8 @@ def ask_oracle(folder: Path, plan: SearchPlan, method: str, max_trials: int | No
 
 
 class _Tuner(keras_tuner.Tuner):
+    _may_try_defaults = True
+
     def pre_create_trial(self) -> None:
         time.sleep(0.05)  # An idle worker would otherwise keep a core busy with asking.
 
@@ -41,17 +43,28 @@ class _Tuner(keras_tuner.Tuner):
         values = choose(trial.hyperparameters, plan.space)
         if "tuner/epochs" in trial.hyperparameters.values:
             values["epochs"] = trial.hyperparameters.values["tuner/epochs"]
-        # After a parallel search is resumed, an adaptive oracle may ask for other trials.
-        known = trials.read_trials(folder)
-        if budget and len(known) >= budget and trials.trial_folder(folder, values) not in known:
-            raise keras_tuner.errors.FailedTrialError
-        try:
-            score = trials.run_trial(folder, plan, values)
-        except Exception as error:  # Not the trial's own failure, which the tuner would swallow.
-            raise keras_tuner.errors.FatalError from error
-        if score is None:
+        # The oracle does not know the defaults. It waits for them, since this trial has not ended.
+        if self._may_try_defaults and not trials.is_running(folder, {}):
+            _within_budget(folder, plan, {}, budget)
+        self._may_try_defaults = False
+        if budget == 1:
+            return 0.0  # An oracle has at least one trial of its own.
+        if (score := _within_budget(folder, plan, values, budget)) is None:
             raise keras_tuner.errors.FailedTrialError
         return score
+
+
+def _within_budget(
+    folder: Path, plan: SearchPlan, values: dict[str, Any], budget: int | None
+) -> float | None:
+    """After a parallel search is resumed, an adaptive oracle may ask for other trials."""
+    known = trials.read_trials(folder)
+    if budget and len(known) >= budget and trials.trial_folder(folder, values) not in known:
+        return None
+    try:
+        return trials.run_trial(folder, plan, values)
+    except Exception as error:  # Not the trial's own failure, which the tuner would swallow.
+        raise keras_tuner.errors.FatalError from error
 
 
 class _GridOracle(keras_tuner.Oracle):
