@@ -44,8 +44,9 @@ DEFAULTS = (
         _fast,
         z_dim=0,
         batch_size=lambda c: 64 if c.rows < 5000 else 128 if c.rows < 20000 else 256,
-        epochs=lambda c: max(12, min(60, epochs_for(1500, c))),
-        learning_rate=0.01,
+        epochs=lambda c: max(18, min(60, epochs_for(1500, c))),
+        # Muon's steps do not shrink with the gradient, so a long run needs smaller ones.
+        learning_rate=lambda c: 0.01 * min(1, math.sqrt(epochs_for(1000, c) / c.epochs)),
         mixed_precision=lambda c: (
             c.replicas == 1 and c.schema.input_size >= 256 and cpu_gains_from_bfloat16()
         ),
@@ -53,8 +54,9 @@ DEFAULTS = (
     # A value to predict may well depend on where things are in the image.
     when(
         lambda c: _fast(c) and classifies_images(c),
-        shift=lambda c: min(c.schema.input_shape[:2]) // 16,
+        shift=lambda c: min(64, round(min(c.schema.input_shape[:2]) / 16)),
         flip=lambda c: c.is_mirror_symmetric,
+        cutout=lambda c: min(c.schema.input_shape[:2]) // 4,
     ),
     when(
         lambda c: c.backbone not in BACKBONES,

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-_MOMENTUM = 0.6
-_RATE_FACTOR = 8.0
+_MOMENTUM = 0.8
+_RATE_FACTOR = 6.0
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 

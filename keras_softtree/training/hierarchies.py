@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from keras_softtree.columns import distinct
+from keras_softtree.data import Split
 from keras_softtree.heads import HEADS
 from keras_softtree.progress import bars_only, note
 from keras_softtree.settings import OPTIONS
@@ -35,9 +36,12 @@ def hierarchy_for(job: Job) -> Hierarchy | None:
     note("Training a dense head briefly, to find which classes are alike.")
     with bars_only():
         model = trainer.train().model
-    rows = job.data.train.sample(max(_ROWS, _ROWS_PER_CLASS * schema.outputs))
     with without_tf32():
-        return induce(model, rows.batches(), group)
+        return induce(model, _sample(job).batches(), group)
+
+
+def _sample(job: Job) -> Split:
+    return job.data.train.sample(max(_ROWS, _ROWS_PER_CLASS * job.data.schema.outputs))
 
 
 def _with_dense_head(job: Job) -> Job:
@@ -46,4 +50,6 @@ def _with_dense_head(job: Job) -> Job:
     changes = {name: OPTIONS[name].off for name in (*own, "teacher", "patience")}
     changes |= {"hidden_units": 0, "epochs": max(1, settings.epochs // _SHARE_OF_EPOCHS)}
     data = replace(job.data, validation=None)
+    if settings.backbone == "fast":  # It tells classes apart within a few dozen steps.
+        data = replace(data, train=_sample(job))
     return Job(replace(settings, head="mlp", **changes), data, job.devices)

@@ -52,7 +52,7 @@ def test_a_step_of_muon_by_hand_and_adam_for_the_rest():
         list(map(keras.ops.array, gradients)), [kernel, bias]
     )
     # The kernel gets a norm of 1. The iteration takes a singular value of 1 to 0.701, 1.114, 0.721.
-    assert_allclose(array(kernel).ravel(), [0.6, 0.8 - 0.08 * 0.7207], atol=1e-4)
+    assert_allclose(array(kernel).ravel(), [0.6, 0.8 - 0.06 * 0.7207], atol=1e-4)
     assert_allclose(array(bias), [0.99], atol=1e-5)
 
 
