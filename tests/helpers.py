@@ -37,7 +37,11 @@ def rows_of(schema, count):
     """A data set with no inputs, which is enough to resolve settings."""
     from keras_softtree.data import Dataset, Split
 
-    return Dataset("", schema, Split(None, range(count), np.arange(count) % 2), None, None)
+    class NoInputs(Split):
+        def sample(self, count):
+            return self.subset(slice(0))
+
+    return Dataset("", schema, NoInputs(None, range(count), np.arange(count) % 2), None, None)
 
 
 def write_class_folders(root, rows=18, names=("ant", "bee", "cat"), side=8):

@@ -193,7 +193,7 @@ def _with_earlier_backbone(
 ) -> dict[str, Settings]:
     """Heads that are yet to start get the others' backbone, whatever the default is by now."""
     for earlier in _earlier_runs(folder):
-        if "backbone" in HEADS[earlier.settings.get("head", "tree")].options:
+        if "backbone" in head_named(earlier.settings["head"]).options:
             shared = {"backbone": earlier.settings.get("backbone")}
             return {
                 head: own if "backbone" in inapplicable(own, dataset) else own.continuing(shared)

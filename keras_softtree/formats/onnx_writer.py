@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import onnx
 import tensorflow as tf
@@ -20,7 +21,9 @@ def write(endpoint: Endpoint, path: Path) -> None:
         lambda *inputs: answer(dict(zip(endpoint.specs, inputs, strict=True))), autograph=False
     )
     try:
-        model, _ = tf2onnx.convert.from_function(function, list(endpoint.specs.values()), OPSET)
+        model, _ = tf2onnx.convert.from_function(
+            function, list(endpoint.specs.values()), OPSET, custom_rewriter=[_exact_where]
+        )
     except Exception as error:  # The converter has no error type of its own.
         raise InputError(f"The model does not convert to ONNX: {one_line(error)}") from error
     # It passes on the operators that it cannot convert.
@@ -28,3 +31,12 @@ def write(endpoint: Endpoint, path: Path) -> None:
         raise InputError(f"The model does not convert to ONNX, which has no {listing(unknown)}.")
     onnx.helper.set_model_props(model, {METADATA: json.dumps(metadata(endpoint.loaded.schema))})
     path.write_bytes(model.SerializeToString())
+
+
+def _exact_where(graph: Any, nodes: list[Any]) -> list[Any]:
+    """The converter would multiply by the condition, which lets NaN through from the other side."""
+    for node in nodes:
+        is_select = node.type in ("Select", "SelectV2")
+        if is_select and graph.get_dtype(node.output[0]) == onnx.TensorProto.FLOAT:
+            node.set_attr("handles_nan", True)
+    return nodes

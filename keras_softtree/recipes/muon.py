@@ -18,25 +18,28 @@ class ConvolutionMuon(keras.optimizers.AdamW):
     common ones. Batch norm makes a kernel's size irrelevant, so each step resets that.
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._nesterov = keras.optimizers.SGD(1.0, _MOMENTUM, nesterov=True, name="nesterov")
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*super().variables, *self._nesterov.variables]
+
     def build(self, variables: list[keras.Variable]) -> None:
-        if not self.built:
-            super().build(variables)
-            self._directions = {
-                index: self.add_variable_from_reference(variable, "direction")
-                for index, variable in enumerate(variables)
-                if len(variable.shape) == 4
-            }
+        super().build(variables)
+        self._nesterov.build([variable for variable in variables if len(variable.shape) == 4])
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if len(variable.shape) != 4:
             super().update_step(gradient, variable, learning_rate)
             return
-        stored, filters = self._directions[self._get_variable_index(variable)], variable.shape[-1]
-        direction = _MOMENTUM * stored + gradient
-        self.assign(stored, direction)
-        step = orthogonalised(ops.reshape(gradient + _MOMENTUM * direction, (-1, filters)))
-        step = _RATE_FACTOR * learning_rate * ops.reshape(step, variable.shape)
-        self.assign(variable, math.sqrt(filters) * _unit(variable) - step)
+        filters = variable.shape[-1]
+        start = math.sqrt(filters) * _unit(variable)
+        self.assign(variable, ops.zeros_like(start))
+        self._nesterov.update_step(gradient, variable, 1.0)  # From zero, that leaves its step.
+        step = ops.reshape(orthogonalised(ops.reshape(variable, (-1, filters))), variable.shape)
+        self.assign(variable, start + _RATE_FACTOR * learning_rate * step)
 
 
 def orthogonalised(matrix: Any) -> Any:

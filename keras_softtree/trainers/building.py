@@ -1,4 +1,4 @@
-"""Building the model that is trained by gradient descent, and its teacher."""
+"""Building the model that is trained by gradient descent."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,14 +9,11 @@ from typing import Any
 import keras
 
 from keras_softtree.errors import InputError
-from keras_softtree.layers.column_codes import behind_columns, table_fields
 from keras_softtree.layers.finding import all_layers
 from keras_softtree.layers.memory import weights_gb
 from keras_softtree.layers.tensors import Tensor
 from keras_softtree.models import assemble, conv_backbone, fast_backbone, wide_resnet
 from keras_softtree.models.backbones import project
-from keras_softtree.opening import find_model
-from keras_softtree.runs import Run
 from keras_softtree.settings import BACKBONES, Resolved
 from keras_softtree.trainers.given_models import (
     as_vectors,
@@ -24,7 +21,6 @@ from keras_softtree.trainers.given_models import (
     fresh_copy,
     pretrained_backbone,
 )
-from keras_softtree.trainers.targets import TargetScaling
 from keras_softtree.trainers.trainer import Job
 
 _WHITENING_VALUES = 2_000_000
@@ -48,25 +44,6 @@ def build_model(
         else:
             stages = [partial(_own_backbone, job.settings, synchronized)]
         return assemble(job.data.schema.input_shape, [*stages, head])
-
-
-def build_teacher(job: Job, scaling: TargetScaling) -> keras.Model | None:
-    """The teacher, with its outputs standardised as the targets are."""
-    source, schema = job.settings.teacher, job.data.schema
-    if source is None:
-        return None
-    if isinstance(found := find_model(source), Run) and found.schema != schema:
-        raise InputError(f"The teacher {source} has other inputs or classes than DATA.")
-    teacher = fresh_copy(source)
-    if table_fields(teacher)["columns"] != schema.columns:
-        raise InputError("The teacher has other columns or categories than DATA.")
-    outputs = call_on(behind_columns(teacher), inputs := keras.Input(schema.input_shape))
-    if tuple(outputs.shape[1:]) != (schema.outputs,):
-        raise InputError(
-            f"The teacher's outputs have shape {outputs.shape[1:]}, not ({schema.outputs},)."
-        )
-    scale, offset = 1 / scaling.spread, -scaling.mean / scaling.spread
-    return keras.Model(inputs, keras.layers.Rescaling(scale.tolist(), offset.tolist())(outputs))
 
 
 @contextmanager

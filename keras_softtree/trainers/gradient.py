@@ -83,6 +83,8 @@ class GradientTrainer:
                 epoch = position.step // self._per_epoch
                 if not in_epoch:
                     callbacks.on_epoch_begin(epoch)
+                if self._dismisses_teacher():
+                    blocks = learner.take_steps(position.step)  # Traced again, without it.
                 advance(self._take_block(blocks))
                 pace_from = pace_from or (time.monotonic(), position.step - 1)  # After the tracing.
 
@@ -170,6 +172,18 @@ class GradientTrainer:
         kept = self._kept_epoch()
         stop = kept is not None and len(self.position.history) - kept >= patience
         return not self.job.devices.agree(int(stop)) or stop
+
+    def _dismisses_teacher(self) -> bool:
+        """As with patience, the other workers follow the chief."""
+        teacher, readable = self.learner.teacher, self.learner.readable
+        if teacher is None or not readable.distillation:
+            return False
+        outgrown = self.job.devices.is_chief and teacher.is_outgrown(self.position.history)
+        if self.job.devices.agree(int(outgrown)) and not outgrown:
+            return False
+        note("The model now beats its teacher on the validation rows, and goes on without it.")
+        readable.distillation = 0.0
+        return True
 
     def _report(self, seconds_left: float) -> None:
         row = self.position.history[-1]

@@ -19,6 +19,7 @@ from keras_softtree.trainers.batches import Batches
 from keras_softtree.trainers.callbacks import sets_learning_rate, watches_batches
 from keras_softtree.trainers.sharing import SharedSteps
 from keras_softtree.trainers.targets import TargetScaling, TrainingLoss
+from keras_softtree.trainers.teacher import Teacher
 from keras_softtree.trainers.trainer import Job
 
 # A shorter run would not win back the time that compiling takes.
@@ -57,6 +58,7 @@ class Learner:
                 policy=half if settings.mixed_precision else "float32",
                 synchronized=devices.replicas > 1,
             )
+            self.teacher = None if settings.teacher is None else Teacher(job, self.scaling)
             self.readable = Readable(
                 model,
                 information_gain=settings.information_gain,
@@ -64,7 +66,7 @@ class Learner:
                 tree_loss=settings.tree_loss,
                 hierarchy_loss=settings.hierarchy_loss,
                 leaf_balance=settings.leaf_balance,
-                teacher=building.build_teacher(job, self.scaling),
+                teacher=self.teacher and self.teacher.model,
                 distillation=settings.distillation,
             )
             undecayed = [weight for weight in model.trainable_weights if not _decays(weight)]

@@ -5,6 +5,7 @@ import pytest
 import xgboost
 from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
+from onnxruntime import InferenceSession
 from scipy.sparse import csr_matrix
 from sklearn import ensemble, linear_model, tree
 
@@ -53,7 +54,7 @@ def answers(source, x):
 
 @pytest.mark.parametrize("classes", [2, 5, 0])
 @pytest.mark.parametrize("kind", SOURCES)
-def test_a_converted_model_matches_its_source_in_keras_and_tflite(kind, classes, tmp_path):
+def test_a_converted_model_matches_its_source_in_keras_tflite_and_onnx(kind, classes, tmp_path):
     classifier, regressor, options = SOURCES[kind]
     x, y = data(classes)
     source = (classifier if classes else regressor)(random_state=0, **options).fit(x, y)
@@ -67,6 +68,9 @@ def test_a_converted_model_matches_its_source_in_keras_and_tflite(kind, classes,
     assert_allclose(
         found["probabilities" if classes else "value"], answers(source, rows), atol=1e-5, rtol=0
     )
+    portable = InferenceSession(export(model, tmp_path / "m.onnx", "onnx").path)
+    (found,) = portable.run(["probabilities" if classes else "value"], {"inputs": rows})
+    assert_allclose(found, answers(source, rows), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

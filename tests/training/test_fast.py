@@ -56,6 +56,17 @@ def test_a_step_of_muon_by_hand_and_adam_for_the_rest():
     assert_allclose(array(bias), [0.99], atol=1e-5)
 
 
+def test_muon_with_momentum_against_numpy():
+    kernel, optimizer = keras.Variable(normal(3, 3, 2, 4)), ConvolutionMuon(0.01, weight_decay=0)
+    expected, momentum = array(kernel).reshape(18, 4), 0
+    for seed in (1, 2, 3):
+        optimizer.apply([keras.ops.array(gradient := normal(3, 3, 2, 4, seed=seed))], [kernel])
+        momentum = 0.8 * momentum + gradient
+        step = array(orthogonalised((gradient + 0.8 * momentum).reshape(18, 4)))
+        expected = 2 * expected / np.linalg.norm(expected) - 0.06 * step
+    assert_allclose(array(kernel).reshape(18, 4), expected, atol=1e-5)
+
+
 def with_arrows(classes):
     """Stripes, in which the last two classes differ only in the side of a bright column."""
     data = stripes(40 * classes, side=24, classes=classes)

@@ -178,11 +178,13 @@ def test_fine_tuning_goes_on_from_the_frozen_model_and_resumes_exactly(tmp_path,
 
 
 def test_fine_tuning_that_does_harm_is_dropped(tmp_path):
-    settings = Settings(head="mlp", backbone=classifier(), validation_fraction=0.3)
+    settings = Settings(
+        head="mlp", backbone=classifier(), validation_fraction=0.3, weight_decay=0.3
+    )
     harmed = train(
         DATA,
         tmp_path / "a",
-        replace(settings, fine_tune=True, learning_rate=1, weight_decay=0.3, epochs=1),
+        replace(settings, fine_tune=True, learning_rate=1, epochs=1),
     )
     assert harmed.metrics["kept_epoch"] == 0
     assert_same_weights(harmed.model, train(DATA, tmp_path / "b", settings).model)

@@ -32,11 +32,11 @@ def test_one_step_on_two_replicas_equals_one_on_a_single_device(change, monkeypa
         learner = prepare(
             dataset, replace(CONV, replicas=replicas, validation_fraction=0, **change)
         ).learner
-        start = learner.model().get_weights()
+        start = learner.model().trainable_weights[0].numpy()
         steps, loss = next(learner.take_steps(0))
         assert steps == 1
         stepped.append((learner.model(), loss))
-        assert np.abs(learner.model().get_weights()[0] - start[0]).max() > 1e-4
+        assert np.abs(learner.model().trainable_weights[0].numpy() - start).max() > 1e-4
     assert_same_weights(stepped[0][0], stepped[1][0], 1e-5)
     np.testing.assert_allclose(stepped[0][1], stepped[1][1], rtol=1e-5)
 

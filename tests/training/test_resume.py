@@ -133,7 +133,7 @@ def test_a_checkpoint_has_names_and_a_version_and_a_newer_one_is_refused(tmp_pat
         train(DATA, tmp_path, SETTINGS)
     with np.load(path := tmp_path / "checkpoint.npz") as stored:
         arrays = dict(stored)
-    assert (arrays["version"], arrays["z/kernel:0"].shape) == (2, (128, 8))
+    assert (arrays["version"], arrays["z/kernel:0"].shape) == (2, (96, 8))
     np.savez(path, **arrays | {"version": 3})
     with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         train(DATA, tmp_path, resume=True)

@@ -188,6 +188,20 @@ def test_a_run_can_teach_another(digits_run, tmp_path):
         train(stripes(), tmp_path / "c", replace(TINY, teacher=digits_run.path))
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_teacher_that_is_worse_is_left_behind(task, tmp_path, capsys):
+    """It always gives one wrong answer."""
+    data, last = stripes(300), (3, "softmax") if task == "classification" else (1,)
+    teacher = keras.Sequential([keras.Input((8, 8, 1)), keras.layers.Flatten()])
+    teacher.add(keras.layers.Dense(*last, kernel_initializer="zeros"))
+    teacher.layers[-1].bias.assign([4.0, 0, 0][: last[0]])
+    settings = Settings(task=task, backbone="none", head="mlp", epochs=6, teacher=teacher)
+    run = train(data, tmp_path, replace(settings, distillation=0.3, validation_fraction=0.3))
+    assert capsys.readouterr().err.count("beats its teacher") == 1
+    figures = run.metrics["validation"]
+    assert figures.get("cross_entropy", figures.get("rmse")) < 0.2
+
+
 def test_two_rows_train(tmp_path):
     data = stripes(2, classes=2)
     run = train(data, tmp_path, replace(TINY, epochs=30))

@@ -181,7 +181,7 @@ class Readable(keras.Model):
     ) -> Tensor:
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         mixture = self._state.mixture_of(y_pred) if training and self._adds_terms else None
-        teacher, objective = self._state.teacher, self.objective
+        teacher, objective = self._state.teacher if self.distillation else None, self.objective
         if not training or (mixture is None and teacher is None):
             return loss
         weights = row_weights(y, y_pred, sample_weight, objective)
