@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,16 @@ import numpy as np
 from keras_softtree.data import Schema, Split
 from keras_softtree.data.dataset import batch_rows
 from keras_softtree.data.loading import Data
+from keras_softtree.data.store import RowStore
 from keras_softtree.explain.mistakes import Confusions, find_confusions
 from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.explain.words import side_of
 from keras_softtree.opening import ModelSource, load_model, load_to_score
 from keras_softtree.runtime import without_tf32
-from keras_softtree.scoring import score
+from keras_softtree.scoring import Answers, score
 from keras_softtree.scoring.importance import shuffled_columns
+from keras_softtree.scoring.predictor import WithSchema
 from keras_softtree.trees import TreeShape
 from keras_softtree.trees.shape import path_to
 from keras_softtree.trees.statistics import NodeStatistics, commonest, node_statistics, rows_by_node
@@ -27,6 +29,7 @@ DRAWN_DEPTH = 10
 """Nodes below this level get statistics, but no pictures, unless the tree has a hierarchy."""
 
 _RULE_VALUES = 20_000_000
+_SUMMED_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,29 +130,21 @@ def describe(source: TreeModel, split: Split) -> TreeDescription:
     depth = _drawn_depth(source)
     drawn_node = np.array([path_to(node)[: depth + 1][-1] for node in shape.leaf_nodes])
 
-    batches = []
-    input_sums: dict[int, Any] = defaultdict(float)
-    feature_sums: dict[int, Any] = defaultdict(float)
-    for inputs, targets in split.batches(batch_rows(schema)):
-        answers, features = source.predictor(inputs), source.features(inputs)
-        assert answers.leaf is not None
-        errors = _wrongness(answers.outputs, targets, source.schema)
-        batches.append(
-            (answers.leaf, answers.answer_leaf, schema.predicted(answers.outputs), errors)
-        )
-        ends = drawn_node[answers.leaf]
-        for node in np.unique(ends).tolist():
-            input_sums[node] += inputs[ends == node].sum(axis=0, dtype=np.float64)
-            feature_sums[node] += features[ends == node].sum(axis=0, dtype=np.float64)
-    leaf, answer_leaf, predicted, wrongness = map(np.concatenate, zip(*batches, strict=True))
-    nodes = node_statistics(shape, leaf, split.targets, len(names) if names else None)
+    figures, (leaf, answer_leaf, predicted, wrongness) = _scored(source, split)
+    nodes, ends = (
+        node_statistics(shape, leaf, split.targets, len(names) if names else None),
+        drawn_node[leaf],
+    )
+    chunks = (source.features(inputs) for inputs, _ in split.batches(batch_rows(schema)))
+    store = RowStore(chunks, len(split), (source.width,), np.float32, "Computing features")
+    features = replace(split, store=store, rows=np.arange(len(split)))
     return TreeDescription(
         source,
         split,
-        score(source.predictor, split),
+        figures,
         nodes,
-        _node_means(input_sums, nodes),
-        _examples(source, split, leaf, drawn_node[leaf], _node_means(feature_sums, nodes)),
+        _node_means(split, ends, nodes),
+        _examples(source, features, leaf, ends, _node_means(features, ends, nodes)),
         np.argsort(-wrongness, kind="stable")[: np.count_nonzero(wrongness)],
         find_confusions(shape, source.schema.hierarchy, answer_leaf, split.targets, predicted)
         if names
@@ -157,6 +152,25 @@ def describe(source: TreeModel, split: Split) -> TreeDescription:
         _rules(source, split) if source.terms else {},
         shuffled_columns(source.predictor, split) if source.schema.is_table else {},
     )
+
+
+def _scored(source: TreeModel, split: Split) -> tuple[dict[str, Any], list[np.ndarray]]:
+    """The figures and, from the same pass, each row's two leaves, prediction and wrongness."""
+    schema, batches, done = source.schema, [], 0
+
+    def recorded(inputs: np.ndarray) -> Answers:
+        nonlocal done
+        answers = source.predictor(inputs)
+        errors = _wrongness(
+            answers.outputs, split.targets[done : (done := done + len(inputs))], schema
+        )
+        batches.append(
+            (answers.leaf, answers.answer_leaf, schema.predicted(answers.outputs), errors)
+        )
+        return answers
+
+    figures = score(WithSchema(schema, recorded), split)
+    return figures, [np.concatenate(column) for column in zip(*batches, strict=True)]
 
 
 def _drawn_depth(source: TreeModel) -> int:
@@ -175,7 +189,13 @@ def _wrongness(outputs: np.ndarray, targets: np.ndarray, schema: Schema) -> np.n
     return outputs[range(len(targets)), predicted] * (predicted != targets)
 
 
-def _node_means(sums: dict[int, Any], nodes: dict[int, NodeStatistics]) -> dict[int, np.ndarray]:
+def _node_means(
+    split: Split, ends: np.ndarray, nodes: dict[int, NodeStatistics]
+) -> dict[int, np.ndarray]:
+    sums: dict[int, Any] = defaultdict(float)
+    for inputs, own in replace(split, targets=ends).batches(_SUMMED_ROWS):
+        for node in np.unique(own).tolist():
+            sums[node] += inputs[own == node].sum(axis=0, dtype=np.float64)
     totals: dict[int, Any] = defaultdict(float)
     for end, total in sums.items():
         for node in path_to(end):
@@ -190,13 +210,10 @@ def _examples(
     ends: np.ndarray,
     centres: dict[int, np.ndarray],
 ) -> dict[int, np.ndarray]:
+    """`split` holds what the tree sees."""
     # The mean of a mixed node lies between its classes, where the odd rows are. So rows are
     # ranked by how many share their leaf and class, and then by the distance to that leaf's mean.
-    features = (
-        row
-        for inputs, _ in split.batches(batch_rows(source.schema))
-        for row in source.features(inputs)
-    )
+    features = (row for rows, _ in split.batches(_SUMMED_ROWS) for row in rows)
     distance = np.array(
         [np.square(row - centres[end]).sum() for row, end in zip(features, ends, strict=True)]
     )
