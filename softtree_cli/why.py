@@ -24,6 +24,12 @@ def why(
     from keras_softtree import explain
 
     decision = explain.why(
-        run, data, row=row, out=out, class_names=options.words(class_names) or None, white=white
+        run,
+        data,
+        row=row,
+        out=out,
+        class_names=options.words(class_names) or None,
+        white=white,
+        evidence=False,
     )
     print(json.dumps(decision.to_json(), indent=2) if as_json else decision)

@@ -32,6 +32,7 @@ def why(
     out: str | os.PathLike[str] | None = None,
     class_names: Sequence[str] | None = None,
     white: float | None = None,
+    evidence: bool = True,
 ) -> Decision | Effects:
     """Explain the answer for one input, as `explain_input` does.
 
@@ -42,6 +43,8 @@ def why(
         out: An HTML page to write, which also shows what moved each gate.
         class_names: As for `describe_tree`.
         white: As for `describe_tree`.
+        evidence: False leaves each step's `evidence` empty, unless the page or a table's reasons
+            need it. After a large backbone, it takes far longer than all the rest.
     """
     if out is not None:
         page.check_path(Path(out))
@@ -50,7 +53,7 @@ def why(
     if row is None and len(split) > 1:
         note(f"This is the first of {len(split):,} inputs. Give a row to see another.")
     row = check_integer("row", row or 0, 0, len(split) - 1)
-    found = _explained(loaded, inputs := split.inputs([row])[0])
+    found = _explained(loaded, inputs := split.inputs([row])[0], evidence=evidence or bool(out))
     if out is not None:
         pictures = (
             page.Pictures(split, _PICTURE_SIDE) if len(schema.input_shape) in (2, 3) else None
@@ -107,10 +110,10 @@ def explain_input(
 
 
 def _explained(
-    loaded: LoadedModel, row: np.ndarray, baseline: np.ndarray | float = 0.0
+    loaded: LoadedModel, row: np.ndarray, baseline: np.ndarray | float = 0.0, evidence: bool = True
 ) -> Decision | Effects:
     if not has_single_tree(loaded):
         return effects_of(predictor_of(loaded), row, baseline)
     source = TreeModel(loaded)
     effects = effects_of(source.predictor, row) if source.schema.is_table else None
-    return replace(decide(source, row, baseline), effects=effects)
+    return replace(decide(source, row, baseline if evidence or effects else None), effects=effects)

@@ -105,14 +105,19 @@ class Decision(Explanation):
 
 
 @without_tf32()
-def decide(source: TreeModel, row: np.ndarray, baseline: np.ndarray | float = 0.0) -> Decision:
+def decide(
+    source: TreeModel, row: np.ndarray, baseline: np.ndarray | float | None = 0.0
+) -> Decision:
+    """With no baseline, each step's evidence is left empty."""
     tree, shape, names = source.tree, source.shape, source.schema.class_names
     answers, features = source.predictor(row[None]), source.features(row[None])
     assert answers.answer_leaf is not None
     outputs, leaf = answers.outputs[0], int(answers.answer_leaf[0])
     path = path_to(shape.leaf_nodes[leaf])
     taken = np.ones(shape.depth) if answers.steps is None else answers.steps[0].astype(np.float64)
-    evidence = path_evidence(source, row, baseline, path)
+    evidence = (
+        np.empty((len(path), 0)) if baseline is None else path_evidence(source, row, baseline, path)
+    )
     steps = [
         Step(
             gate,

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
@@ -22,7 +23,10 @@ def write(endpoint: Endpoint, path: Path) -> None:
     )
     try:
         model, _ = tf2onnx.convert.from_function(
-            function, list(endpoint.specs.values()), OPSET, custom_rewriter=[_exact_where]
+            function,
+            list(endpoint.specs.values()),
+            OPSET,
+            custom_rewriter=[_exact_where, _erfc_as_erf],
         )
     except Exception as error:  # The converter has no error type of its own.
         raise InputError(f"The model does not convert to ONNX: {one_line(error)}") from error
@@ -31,6 +35,17 @@ def write(endpoint: Endpoint, path: Path) -> None:
         raise InputError(f"The model does not convert to ONNX, which has no {listing(unknown)}.")
     onnx.helper.set_model_props(model, {METADATA: json.dumps(metadata(endpoint.loaded.schema))})
     path.write_bytes(model.SerializeToString())
+
+
+def _erfc_as_erf(graph: Any, nodes: list[Any]) -> list[Any]:
+    """TensorFlow's GELU uses erfc, which ONNX lacks. It is 1 - erf."""
+    for node in (node for node in nodes if node.type == "Erfc"):
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.get_dtype(node.output[0]))
+        one = graph.make_const(f"{node.name}/one", np.ones((), dtype))
+        erf = graph.make_node("Erf", node.input, skip_conversion=False)
+        node.type = "Sub"
+        graph.replace_inputs(node, [one.output[0], erf.output[0]])
+    return list(graph.get_nodes())
 
 
 def _exact_where(graph: Any, nodes: list[Any]) -> list[Any]:

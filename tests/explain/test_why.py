@@ -11,6 +11,7 @@ from keras_softtree.explain import (
     export_text,
     plot_decision,
     plot_tree,
+    why,
 )
 from keras_softtree.explain.decision import decide
 from keras_softtree.explain.mistakes import find_confusions
@@ -122,3 +123,9 @@ def test_a_dense_head_names_its_baseline_and_has_no_path_to_plot():
     assert "For the baseline it is 3." in str(found)
     with pytest.raises(InputError, match="no single tree"):
         plot_decision(found)
+
+
+def test_the_words_of_an_answer_need_no_evidence(digits_run):
+    whole, brief = (why(digits_run, "digits", row=1, evidence=asked) for asked in (True, False))
+    assert (str(brief), brief.to_json()) == (str(whole), whole.to_json())
+    assert [each.steps[0].evidence.size for each in (whole, brief)] == [64, 0]

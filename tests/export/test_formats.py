@@ -133,6 +133,11 @@ def test_an_open_input_shape_is_asked_for(tmp_path):
     assert export(model, tmp_path / "m", input_shape=(3, 4)).largest_difference < 1e-6
 
 
+def test_gelu(tmp_path):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(5, "gelu"), SoftTree(depth=2)])
+    assert_formats_agree(randomise(model), normal(7, 4), tmp_path)
+
+
 def test_a_model_that_onnx_cannot_express_is_refused(tmp_path):
     inputs = keras.Input((4,))
     model = keras.Model(inputs, SoftTree()(keras.ops.erfinv(keras.ops.tanh(inputs))))
