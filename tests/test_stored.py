@@ -33,6 +33,7 @@ OUTPUTS2 = json.loads((FORMAT2 / "outputs.json").read_text())
 FORMAT3 = STORED / "format3"
 OUTPUTS3 = json.loads((FORMAT3 / "outputs.json").read_text())
 FORMAT4 = STORED / "format4"
+FAST = STORED / "fast"
 
 
 def drawings():
@@ -283,3 +284,21 @@ def test_a_comparison_of_format_two_resumes_with_its_folds(tmp_path):
     (row,) = compare(loans(), folder, heads=["cart"], resume=True).rows
     for name in ("seconds", "folds_balanced_error_percent"):
         assert row[name] == pytest.approx(before[name])
+
+
+@pytest.mark.parametrize("name", ["unfinished", "frozen", "frozen.onnx"])
+def test_a_checkpoint_of_muon_a_frozen_run_and_its_onnx_file_keep_their_answers(name, tmp_path):
+    path, outputs = FAST / name, json.loads((FAST / "outputs.json").read_text())
+    if name == "unfinished":
+        path = train("digits", shutil.copytree(path, tmp_path / "run"), resume=True).path
+    rows = load_dataset().test.inputs(slice(4))
+    assert_allclose(
+        open_model(path)(rows).outputs, outputs[name], atol=2e-2 if name == "unfinished" else 1e-4
+    )
+
+
+def test_a_search_of_format_four_keeps_its_trial_of_the_defaults(tmp_path):
+    folder = shutil.copytree(FAST / "search", tmp_path / "search")
+    before, after = Search(folder).trials, tune("digits", folder, max_trials=3, resume=True).trials
+    assert (len(after), after[0]) == (3, before[0])
+    assert Search(folder).best.metrics["trial"] == "defaults"

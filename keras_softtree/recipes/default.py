@@ -51,9 +51,9 @@ DEFAULTS = (
             c.replicas == 1 and c.schema.input_size >= 256 and cpu_gains_from_bfloat16()
         ),
     ),
-    # A value to predict may well depend on where things are in the image.
+    # Exact places may well matter to a value, or in a grid that is no picture, such as a board.
     when(
-        lambda c: _fast(c) and classifies_images(c),
+        lambda c: _fast(c) and classifies_images(c) and c.schema.input_shape[2] in (1, 3),
         shift=lambda c: min(64, round(min(c.schema.input_shape[:2]) / 16)),
         flip=lambda c: c.is_mirror_symmetric,
         cutout=lambda c: min(c.schema.input_shape[:2]) // 4,

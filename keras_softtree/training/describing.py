@@ -45,7 +45,8 @@ def describe_data(data: Dataset) -> None:
 def suggest_pretrained(data: Dataset, backbone: Any) -> None:
     """Say so if these are too few photos to learn from scratch."""
     schema = data.schema
-    if backbone not in BACKBONES or data.train.files is None or not schema.is_classification:
+    is_untrained = backbone in BACKBONES and backbone != "none"
+    if not is_untrained or data.train.files is None or not schema.is_classification:
         return
     are_photos = schema.input_shape[2] == 3 or min(schema.input_shape[:2]) >= 64
     if are_photos and len(data.train) <= _FEW_PHOTOS_A_CLASS * schema.outputs:

@@ -89,11 +89,14 @@ def test_flips_are_on_only_where_they_are_seen_to_keep_the_class(seed):
     assert not flips("digits")
 
 
-def test_values_to_predict_get_no_augmentation():
+def test_values_to_predict_and_grids_that_are_no_pictures_get_no_augmentation():
     data = stripes(120, 32, 2)
     chosen = [resolve(Settings(), load_dataset(data, regression=r)) for r in (False, True)]
+    grids = data | {"x_train": np.repeat(data["x_train"][..., None], 5, axis=3)}
+    chosen.append(resolve(Settings(), load_dataset(grids)))
     assert [(each.backbone, each.shift, each.flip) for each in chosen] == [
         ("fast", 2, True),
+        ("fast", 0, False),
         ("fast", 0, False),
     ]
 

@@ -216,9 +216,18 @@ def test_rows_that_are_not_pictures_are_refused(preset, tmp_path):
 
 def test_a_few_photos_from_scratch_get_one_line_of_advice(tmp_path):
     photos = write_class_folders(tmp_path / "photos")
-    command = ["train", photos, "--out", tmp_path / "run", "--overwrite", "--head", "cart"]
+    command = [
+        "train",
+        photos,
+        "--out",
+        tmp_path / "run",
+        "--overwrite",
+        "--head",
+        "mlp",
+        "--epochs",
+        1,
+    ]
     assert "pretrained" not in softtree(*command).stderr  # Small grey drawings.
     for path in photos.rglob("*.png"):
         Image.open(path).convert("RGB").save(path)
-    command[-1:] = ["mlp", "--epochs", 1]
     assert softtree(*command).stderr.count("--backbone hf://") == 1
