@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-ESTIMATORS ?= Soft
+ESTIMATORS ?= Tree or Forest
 BACKENDS := .venv-backends
 
 .PHONY: demo test lint test-estimators test-backends test-install test-runtimes test-browser test-cluster

@@ -1,79 +1,116 @@
-"""The default soft forest against default XGBoost, and CART against its softened self.
+"""Our soft forest and rules against CatBoost, LightGBM, XGBoost and CART, each at its defaults.
 
-Each argument is FILE:TARGET. A quarter of the rows is held out by each seed, which also seeds
-the training. XGBoost gets all the other rows, and our models give up a tenth of them to validate.
+    python benchmarks/tables.py TARGETS.csv --compare forest rules
+
+TARGETS.csv has the columns file, target and task, and the files lie beside it. Each seed holds out
+a quarter of the rows, and seeds the models, which are trained in turn on the rest. A forest gives
+up a tenth of those to validate. Forests are judged by log loss or RMSE. Rules and CART have a depth
+of 4, and are judged by error or RMSE. CART is scikit-learn's, on one-hot categories.
 """
 
 import argparse
 import statistics
-import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xgboost
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from measuring import print_table
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBClassifier, XGBRegressor
 
-from keras_softtree.data import load_dataset
-from keras_softtree.inference import evaluate
-from keras_softtree.progress import console
-from keras_softtree.scoring import headline
-from keras_softtree.training import Settings, train
+from keras_softtree import estimators
 
 
-def ours(rows, test, settings):
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.monotonic()
-        run = train(rows, folder, settings)
-        return headline(evaluate(run, test)), time.monotonic() - began
+def as_categories(x):
+    """The peers read no dates, so they get them as days."""
+    x = x.copy()
+    for name in x.select_dtypes(exclude="number"):
+        dates = pd.to_datetime(x[name], format="%Y-%m-%d", errors="coerce")
+        days = (dates - dates.min()).dt.days
+        x[name] = days if dates.notna().all() else x[name].fillna("?").astype("category")
+    return x.set_axis([f"x{index}" for index in range(x.shape[1])], axis=1)
 
 
-def stock_xgboost(frame, target, rows, test, regression):
-    x = pd.get_dummies(frame.drop(columns=target)).to_numpy("float32")
-    y = frame[target].to_numpy() if regression else pd.factorize(frame[target], sort=True)[0]
-    model = (xgboost.XGBRegressor if regression else xgboost.XGBClassifier)()
-    predicted = model.fit(x[rows], y[rows]).predict(x[test])
+def one_hot(x):
+    return pd.get_dummies(as_categories(x))
+
+
+def catboost_options(x):
+    categories = list(x.select_dtypes("category"))
+    return {"cat_features": categories, "verbose": False, "allow_writing_files": False}
+
+
+# A classifier, a regressor, how it takes the columns, and its options for those.
+MODELS = {
+    "CatBoost": (CatBoostClassifier, CatBoostRegressor, as_categories, catboost_options),
+    "LightGBM": (LGBMClassifier, LGBMRegressor, as_categories, lambda x: {"verbose": -1}),
+    "XGBoost": (XGBClassifier, XGBRegressor, as_categories, lambda x: {"enable_categorical": True}),
+    "Forest": (
+        estimators.SoftForestClassifier,
+        estimators.SoftForestRegressor,
+        pd.DataFrame,
+        lambda x: {},
+    ),
+    "CART": (DecisionTreeClassifier, DecisionTreeRegressor, one_hot, lambda x: {"max_depth": 4}),
+    "Rules": (
+        estimators.RuleTreeClassifier,
+        estimators.RuleTreeRegressor,
+        pd.DataFrame,
+        lambda x: {},
+    ),
+}
+# The baseline comes first, and ours last.
+COMPARISONS = {"forest": ["CatBoost", "LightGBM", "XGBoost", "Forest"], "rules": ["CART", "Rules"]}
+
+
+def measure(name, x, y, regression, seed, by_error):
+    """The test loss, and the seconds to fit."""
+    *kinds, convert, options = MODELS[name]
+    x, test, y, truth = train_test_split(convert(x), y, test_size=0.25, random_state=seed)
+    began = time.monotonic()
+    model = kinds[regression](random_state=seed, **options(x)).fit(x, y)
+    seconds = time.monotonic() - began
     if regression:
-        return float(np.sqrt(np.mean((predicted - y[test]) ** 2)))
-    return 100 * float(np.mean(predicted != y[test]))
+        return root_mean_squared_error(truth, model.predict(test)), seconds
+    if by_error:
+        return 100 * np.mean(model.predict(test) != truth), seconds
+    return log_loss(truth, model.predict_proba(test)), seconds
 
 
-def measure(path, target, seed):
-    frame = pd.read_csv(path, skipinitialspace=True).dropna(subset=target).reset_index(drop=True)
-    regression = load_dataset(frame, target=target).schema.class_names is None
-    rows, test = train_test_split(frame.index, test_size=0.25, random_state=seed)
-    parts, shared = (
-        (frame.loc[rows], frame.loc[test]),
-        {"target": target, "seed": seed, "test_fraction": 0},
-    )
-    forest, seconds = ours(*parts, Settings(head="forest", **shared))
-    return {
-        "XGBoost": stock_xgboost(frame, target, rows, test, regression),
-        "Soft forest": forest,
-        "Its seconds": seconds,
-        "CART": ours(*parts, Settings(head="cart", **shared))[0],
-        "Softened": ours(*parts, Settings(soften=True, **shared))[0],
-    }
+def compare(path, comparison, seeds):
+    names, lines, ratios = COMPARISONS[comparison], [], []
+    for file, target, task in pd.read_csv(path)[["file", "target", "task"]].to_numpy():
+        frame = pd.read_csv(path.parent / file, skipinitialspace=True).dropna(subset=target)
+        x, y, regression = frame.drop(columns=target), frame[target], task == "regression"
+        y = y.to_numpy() if regression else pd.factorize(y, sort=True)[0]
+        runs = np.array(
+            [[measure(n, x, y, regression, s, comparison == "rules") for n in names] for s in seeds]
+        )
+        losses, seconds = runs.mean(axis=0).T
+        ratios.append([*(losses / losses[0]), seconds[-1] / seconds[0]])
+        lines.append(
+            {"Table": file.split(".")[0], "Rows": f"{len(frame):,}"}
+            | {name: f"{loss:.4g}" for name, loss in zip(names, losses, strict=True)}
+            | {"Ratio": f"{ratios[-1][-2]:.3f}"}
+            | {"Each split": ", ".join(f"{own[-1] / own[0]:.2f}" for own in runs[..., 0])}
+            | {"Seconds": f"{seconds[-1]:.1f}", f"{names[0]}'s": f"{seconds[0]:.2g}"}
+        )
+    print_table(lines)
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    for name, mean in zip([*names, "Our time"], means, strict=True):
+        print(f"{name} over {names[0]}'s, as a geometric mean: {mean:.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="+")
+    parser.add_argument("targets", type=Path)
+    parser.add_argument("--compare", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    asked, lines = parser.parse_args(), []
-    console.quiet = True
-    for table in asked.tables:
-        path, target = table.rsplit(":", 1)
-        runs = [measure(path, target, seed) for seed in asked.seeds]
-        means = {name: statistics.fmean(run[name] for run in runs) for name in runs[0]}
-        ratios = [run["Soft forest"] / run["XGBoost"] for run in runs]
-        lines.append(
-            {
-                "Table": path.rsplit("/", 1)[-1],
-                **{name: f"{value:.5g}" for name, value in means.items()},
-                "Forest / XGBoost": f"{means['Soft forest'] / means['XGBoost']:.3f}",
-                "Each split": ", ".join(f"{ratio:.2f}" for ratio in ratios),
-            }
-        )
-    print_table(lines)
+    asked = parser.parse_args()
+    for comparison in asked.compare:
+        compare(asked.targets, comparison, asked.seeds)

@@ -54,6 +54,8 @@ class Column:
     """What `means` measures, in words."""
     typical: float | None = field(default=None, compare=False)
     """The code of the training rows' median or commonest cell."""
+    extent: tuple[float, float, float] | None = field(default=None, compare=False)
+    """The training rows' lowest and highest codes, and the place value of their last digit."""
     legacy: bool = field(default=False, compare=False)
     """Whether it was stored before columns had a reading. Its categories match as text alone."""
 
@@ -141,8 +143,8 @@ class Column:
         part = self.mean_of or self.part
         return self.name if part in (None, "trend") else f"{self.name} ({part})"
 
-    def text(self, code: float) -> str:
-        """A code as people would write it, in the column's own unit.
+    def text(self, code: float, exact: bool = False) -> str:
+        """A code as people would write it, in the column's own unit. `exact` allows nine digits.
 
         >>> Column("day", part="trend").text(31.5), Column("price", unit="$").text(12)
         ('1970-02-01 12:00:00', '$12')
@@ -156,7 +158,7 @@ class Column:
             seconds = round(code * (DAY if self.part == "trend" else 3600) + self.origin)
             day, clock = str(np.datetime64(seconds, "s")).split("T")
             return clock if self.part == "hour" else f"{day} {clock}".removesuffix(" 00:00:00")
-        number = f"{float(f'{code:.7g}') + self.origin:.15g}"
+        number = f"{float(str(np.float32(code)) if exact else f'{code:.7g}') + self.origin:.15g}"
         if self.unit and unicodedata.category(self.unit[-1]) == "Sc":
             return f"{self.unit}{number}"
         return number + " " * (self.unit not in ("", "%")) + self.unit

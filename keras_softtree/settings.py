@@ -248,6 +248,8 @@ class _Fields(Generic[Unset]):
         "none", HIERARCHIES)
     hidden_units: int | Unset = _option(
         _MODEL, _integer(0, 65536), "Size of the hidden layer, or 0 for a plain dense head.")
+    max_terms: int | Unset = _option(
+        _MODEL, _integer(1, 16), "Most terms in the condition of a rule.", search=(1, 2, 3, 4))
 
     num_trees: int | Unset = _option(
         _FORESTS, _integer(1, 100_000), "Trees in a forest, or rounds of boosting.",

@@ -13,6 +13,7 @@ from softtree_cli.export import export
 from softtree_cli.predict import predict
 from softtree_cli.prune import prune
 from softtree_cli.reproduce import reproduce
+from softtree_cli.rules import rules
 from softtree_cli.startup import library_command
 from softtree_cli.train import train
 from softtree_cli.tune import tune
@@ -20,7 +21,7 @@ from softtree_cli.why import why
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(train, evaluate, predict, why, explain),
+    *(train, evaluate, predict, why, explain, rules),
     *(convert, prune, tune, compare, export, reproduce),
 ):
     app.command()(library_command(command))

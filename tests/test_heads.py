@@ -69,7 +69,7 @@ def test_a_runs_own_record_resolves_to_itself(head, kind):
     ("command", "message"),
     [
         (["train", "--hidden-units", 32], "--hidden-units does not apply to the head 'tree'"),
-        (["train", "--head", "mlp", "--depth", 5], "only to tree, forest, cart"),
+        (["train", "--head", "mlp", "--depth", 5], "only to tree, forest, rules, cart"),
         (["train", "--head", "cart", "--epochs", 3], "--epochs does not apply"),
         (["train", "--backbone", "none", "--z-dim", 100], "--z-dim applies only with a backbone"),
         (["train", "--min-leaf-rows", 3], "only with --soften"),

@@ -1,5 +1,6 @@
 """What the training rows decide about a table's columns: their categories, and a typical row."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -62,7 +63,23 @@ def _with_typical(parts: Sequence[Column], codes: np.ndarray) -> list[Column]:
     if not len(codes):
         return list(parts)
     median = codes[np.argpartition(codes[:, 0], len(codes) // 2)[len(codes) // 2]]
-    return [replace(part, typical=code) for part, code in zip(parts, median.tolist(), strict=True)]
+    return [
+        replace(part, typical=code, extent=_extent(cells))
+        for part, code, cells in zip(parts, median.tolist(), codes.T, strict=True)
+    ]
+
+
+def _extent(codes: np.ndarray) -> tuple[float, float, float]:
+    """
+    >>> _extent(np.array([1.25, 30, 7.5]))
+    (1.25, 30.0, 0.01)
+    """
+    low, high, sample = float(codes.min()), float(codes.max()), codes[:500].astype(np.float64)
+    first = -math.floor(math.log10(high - low or 1))
+    for places in range(min(first + 4, 0), first + 5):
+        if np.allclose(sample.round(places), sample, rtol=2e-7, atol=0):
+            break
+    return low, high, 10.0**-places
 
 
 def _means(cells: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

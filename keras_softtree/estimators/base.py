@@ -18,11 +18,14 @@ from keras_softtree.data.store import RowStore
 from keras_softtree.data.tables import reading
 from keras_softtree.errors import InputError
 from keras_softtree.estimators.inputs import as_table, as_weights
+from keras_softtree.heads import head_named
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.progress import bars_only
+from keras_softtree.rules import RuleSet
 from keras_softtree.runtime import require_tensorflow, without_tf32
 from keras_softtree.scoring.importance import shuffled_columns
 from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.scoring.leaves import leaf_figures
 from keras_softtree.training import Settings
 from keras_softtree.training.preparing import prepare
 
@@ -31,7 +34,7 @@ _ROW_MULTIPLE = 64
 
 
 class Estimator(BaseEstimator):
-    """What all four share. Their parameters are fields of `Settings`, except `random_state`.
+    """What all estimators share. Their parameters are fields of `Settings`, except `random_state`.
 
     Attributes:
         model_: The Keras model, which saves and exports like any other. It takes a dictionary of
@@ -73,6 +76,8 @@ class Estimator(BaseEstimator):
         chosen = self.get_params()
         seed = check_random_state(chosen.pop("random_state")).randint(2**31 - 1)
         chosen |= {"class_weight": None, "test_fraction": 0, "threshold": "none"}
+        if "validation_fraction" not in chosen:  # The head has no use for such rows.
+            chosen["validation_fraction"] = None if X_val is not None else 0
         settings = Settings(head=self._head, seed=seed, replicas=1, **chosen)
         if X_val is not None and settings.validation_fraction:
             raise InputError("Give `X_val` or `validation_fraction`, not both.")
@@ -105,6 +110,11 @@ class Estimator(BaseEstimator):
         self.feature_importances_ = shares / (shares.sum() or 1)
         self._coded_model, self.history_ = result.model, result.history
         self._columns, self._origin = data.schema.columns, schema.origin
+        if head_named(self._head).has_rules:
+            figures = leaf_figures(
+                predictor, {"training": data.train, "validation": data.validation}
+            )
+            self._rules = RuleSet(result.model.layers[-1].splits(), data.schema, figures)
 
     def _split(self, codes: np.ndarray, y: Any, weights: Any, schema: Schema, name: str) -> Split:
         targets = self._targets(y, schema)

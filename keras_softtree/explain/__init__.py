@@ -9,6 +9,7 @@ from keras_softtree.explain.importance import feature_importance
 from keras_softtree.explain.plotting import plot_decision, plot_tree
 from keras_softtree.explain.pruning import Pruned, prune, prune_run
 from keras_softtree.explain.report import write_report
+from keras_softtree.explain.rules import export_rules
 from keras_softtree.explain.text import export_text
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "describe_tree",
     "explain_input",
     "explain_run",
+    "export_rules",
     "export_text",
     "feature_importance",
     "plot_decision",

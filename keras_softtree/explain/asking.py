@@ -20,6 +20,7 @@ from keras_softtree.explain.tree_model import TreeModel, has_single_tree
 from keras_softtree.models.loaded import LoadedModel
 from keras_softtree.opening import ModelSource, load_model, predictor_of
 from keras_softtree.progress import note
+from keras_softtree.rules.changes import smallest_change
 
 _PICTURE_SIDE = 224
 
@@ -116,4 +117,6 @@ def _explained(
         return effects_of(predictor_of(loaded), row, baseline)
     source = TreeModel(loaded)
     effects = effects_of(source.predictor, row) if source.schema.is_table else None
-    return replace(decide(source, row, baseline if evidence or effects else None), effects=effects)
+    decision = decide(source, row, baseline if evidence or effects else None)
+    change = smallest_change(source.rules, row) if source.rules else None
+    return replace(decision, effects=effects, counterfactual=change)

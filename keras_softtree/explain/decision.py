@@ -10,15 +10,16 @@ import numpy as np
 from keras_softtree.columns import Column
 from keras_softtree.explain.effects import Effects
 from keras_softtree.explain.evidence import path_evidence
-from keras_softtree.explain.rules import threshold_rule
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.explain.words import Explanation, answer_in_words, cell_text, side_of
 from keras_softtree.layers import ClassTree
 from keras_softtree.names import one_line
+from keras_softtree.rules.changes import Counterfactual
+from keras_softtree.rules.text import condition_text
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring.calibration import DOUBTFUL
 from keras_softtree.trees.shape import path_to
-from keras_softtree.trees.splits import LinearSplits, ThresholdSplits
+from keras_softtree.trees.splits import LinearSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +55,23 @@ class Decision(Explanation):
     columns: tuple[Column, ...] | None = None
     effects: Effects | None = None
     """For a table: what each column does to the answer, through the gates and the leaves."""
+    counterfactual: Counterfactual | None = None
+    """For rules: the smallest change to the row that alters the answer, if there is one."""
+    is_hard: bool = False
+    """Whether each step is a condition that holds or does not."""
 
     def reason(self, step: Step) -> str:
         """For a table, the cells that most moved a gate towards the branch taken."""
-        order = [i for i in np.argsort(-step.evidence.ravel())[:2] if step.evidence.flat[i] > 0]
+        strongest = np.argsort(-step.evidence.ravel(), kind="stable")[: None if self.is_hard else 2]
+        order = [i for i in strongest if step.evidence.flat[i] > 0]
         columns = self.columns
         return ", ".join(cell_text(columns[i], self.inputs[i]) for i in order) if columns else ""
 
     def remarks(self) -> list[str]:
         """How the path relates to the answer, and what else the answer could be."""
-        if self.is_mixture:
+        if self.is_hard:
+            sentences = [str(self.counterfactual)] if self.counterfactual else []
+        elif self.is_mixture:
             sentences = [f"This path carries {self.leaf_probability:.1%} of the answer."]
         else:
             sentences = [f"The steps multiply to {self.leaf_probability:.3f}."]
@@ -73,6 +81,7 @@ class Decision(Explanation):
 
     def to_json(self) -> dict[str, Any]:
         """What `softtree why --json` prints."""
+        changed = self.counterfactual
         steps = [
             {
                 "question": step.question,
@@ -89,12 +98,14 @@ class Decision(Explanation):
             "is_mixture": self.is_mixture,
             "leaf": self.leaf,
             "leaf_class": self.leaf_class,
+            **({"counterfactual": changed and changed.to_json()} if self.is_hard else {}),
             **(self.effects.as_fields() if self.effects else {}),
         }
 
     def __str__(self) -> str:
         turns = [
-            f"  {step.probability:.3f}  {step.question}  → {step.answer}"
+            f"  {step.probability:.3f}" * (not self.is_hard)
+            + f"  {step.question}  → {step.answer}"
             + (f", as {reason}" if (reason := self.reason(step)) else "")
             + ("  (doubtful)" if step.is_doubtful else "")
             for step in self.steps
@@ -124,7 +135,7 @@ def decide(
             child % 2 == 1,
             float(taken[level]),
             evidence[level],
-            *_in_words(source, gate, child, features[0]),
+            *_in_words(source, gate, child, row.ravel()),
         )
         for level, (gate, child) in enumerate(itertools.pairwise(path))
     ]
@@ -143,15 +154,16 @@ def decide(
         runner_up=other_leaf,
         runner_up_probability=float(reach[other_leaf]),
         columns=source.schema.columns,
+        is_hard=source.rules is not None,
     )
 
 
-def _in_words(source: TreeModel, gate: int, child: int, features: np.ndarray) -> tuple[str, str]:
+def _in_words(source: TreeModel, gate: int, child: int, row: np.ndarray) -> tuple[str, str]:
     if source.questions:
         return source.questions.question(gate), source.questions.answer(child)
-    if source.terms and isinstance(splits := source.splits, ThresholdSplits):
-        rule = threshold_rule(source, splits, source.shape.position[gate], np.isnan(features))
-        return f"{rule.condition}?", "yes" if child % 2 else "no"
+    if rules := source.rules:
+        question = condition_text(rules.splits.gates[gate], rules.columns, np.isnan(row))
+        return f"{question}?", "yes" if child % 2 else "no"
     if (
         source.terms
         and (columns := source.schema.columns)

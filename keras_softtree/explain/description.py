@@ -1,9 +1,9 @@
 """A tree together with the data that passes through it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from keras_softtree.data.dataset import batch_rows
 from keras_softtree.data.loading import Data
 from keras_softtree.data.store import RowStore
 from keras_softtree.explain.mistakes import Confusions, find_confusions
-from keras_softtree.explain.rules import Rule, gate_rules
 from keras_softtree.explain.tree_model import TreeModel
 from keras_softtree.explain.words import side_of
 from keras_softtree.opening import ModelSource, load_model, load_to_score
+from keras_softtree.rules.text import condition_text
 from keras_softtree.runtime import without_tf32
 from keras_softtree.scoring import Answers, score
 from keras_softtree.scoring.importance import shuffled_columns
@@ -28,8 +28,14 @@ EXAMPLES = 6
 DRAWN_DEPTH = 10
 """Nodes below this level get statistics, but no pictures, unless the tree has a hierarchy."""
 
-_RULE_VALUES = 20_000_000
 _SUMMED_ROWS = 2048
+
+
+class Rule(NamedTuple):
+    condition: str
+
+    def __str__(self) -> str:
+        return f"left if {self.condition}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +57,7 @@ class TreeDescription:
     confusions: Confusions | None
     """For classes: which are mixed up, and at which nodes."""
     rules: dict[int, Rule]
-    """For a table or a CART tree: when a row goes left."""
+    """For a hard tree with no backbone: when a row goes left. A soft gate has no exact rule."""
     importance: dict[str, float]
     """For a table: as from `feature_importance`."""
 
@@ -149,7 +155,7 @@ def describe(source: TreeModel, split: Split) -> TreeDescription:
         find_confusions(shape, source.schema.hierarchy, answer_leaf, split.targets, predicted)
         if names
         else None,
-        _rules(source, split) if source.terms else {},
+        _rules(source, split, nodes),
         shuffled_columns(source.predictor, split) if source.schema.is_table else {},
     )
 
@@ -177,9 +183,16 @@ def _drawn_depth(source: TreeModel) -> int:
     return source.shape.depth if source.questions else DRAWN_DEPTH
 
 
-def _rules(source: TreeModel, split: Split) -> dict[int, Rule]:
-    features = source.features(split.sample(_RULE_VALUES // len(source.terms)).inputs())
-    return gate_rules(source, features, np.asarray(source.tree.leaf_index(features)))
+def _rules(source: TreeModel, split: Split, nodes: Container[int]) -> dict[int, Rule]:
+    """What becomes of a missing number is said only of columns in which these rows have one."""
+    if (rules := source.rules) is None:
+        return {}
+    gaps = np.any([np.isnan(x).any(axis=0).ravel() for x, _ in split.batches(_SUMMED_ROWS)], axis=0)
+    return {
+        node: Rule(condition_text(gate, rules.columns, gaps))
+        for node, gate in rules.splits.gates.items()
+        if node in nodes
+    }
 
 
 def _wrongness(outputs: np.ndarray, targets: np.ndarray, schema: Schema) -> np.ndarray:

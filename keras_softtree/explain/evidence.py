@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_softtree.explain.tree_model import TreeModel
-from keras_softtree.trees.splits import ThresholdSplits
+from keras_softtree.trees.splits import HardSplits
 
 _INTEGRATION_STEPS = 32
 
@@ -22,19 +22,20 @@ def path_evidence(
     def logits_of(features: Any) -> Any:
         return tf.gather(source.tree.gate_logits(features), gates, axis=1) * signs
 
+    if source.rules:
+        read = np.zeros((len(gates), row.size))
+        for own, node in zip(read, path, strict=False):
+            own[[term.column for term in source.rules.splits.gates[node].terms]] = 1
+        return read.reshape(-1, *row.shape)
+    # No gradient passes through a threshold, or to a category.
+    if isinstance(source.splits, HardSplits) or (source.schema.is_table and not source.terms):
+        return np.zeros((len(gates), *row.shape))
     if not source.terms:
-        # No gradient passes through a threshold, or to a category.
-        if isinstance(source.splits, ThresholdSplits) or source.schema.is_table:
-            return np.zeros((len(gates), *row.shape))
         return _integrated_gradients(
             lambda line: logits_of(source.call(line).inputs), row, baseline
         )
-    features = source.features(row[None])[0]
-    if isinstance(source.splits, ThresholdSplits):
-        pushes = np.zeros((len(gates), len(features)))
-        pushes[range(len(gates)), source.splits.feature[gates]] = 1
-    else:  # Features are centred, so these pushes are from the mean row.
-        pushes = _integrated_gradients(logits_of, features, 0.0)
+    # Features are centred, so these pushes are from the mean row.
+    pushes = _integrated_gradients(logits_of, source.features(row[None])[0], 0.0)
     columns = [term.column for term in source.terms]
     return np.array([np.bincount(columns, push, row.size).reshape(row.shape) for push in pushes])
 

@@ -15,9 +15,11 @@ from keras_softtree.layers.table_features import Feature
 from keras_softtree.layers.tree_layer import TreeCall
 from keras_softtree.models.loaded import LoadedModel
 from keras_softtree.opening import predictor_of
+from keras_softtree.rules import RuleSet
+from keras_softtree.rules.classic import on_columns
 from keras_softtree.scoring import Predictor
 from keras_softtree.trees.questions import Questions
-from keras_softtree.trees.splits import LinearSplits, ThresholdSplits
+from keras_softtree.trees.splits import HardSplits, LinearSplits
 
 _KEEP_VALUES = (keras.Model, keras.layers.InputLayer, keras.layers.Flatten, keras.layers.Dropout)
 _KEEP_PIXELS_IN_PLACE = (*_KEEP_VALUES, keras.layers.Rescaling, keras.layers.Normalization)
@@ -34,7 +36,7 @@ class TreeModel:
         self.loaded, self.model = loaded, loaded.model
         if not has_single_tree(loaded):
             raise InputError(
-                f"This needs a model with a SoftTree, a ClassTree or a CART tree. "
+                f"This needs a model with a SoftTree, a ClassTree, rules or a CART tree. "
                 f"'{self.model.name}' has none, or a forest. A dense head can be converted."
             )
         self.schema = loaded.flat_schema()
@@ -73,18 +75,24 @@ class TreeModel:
 
     @cached_property
     def terms(self) -> tuple[Feature, ...]:
-        """What each feature of the tree is. Empty if its gates cannot be written as rules."""
+        """What each feature of the tree is. Empty if they come from a backbone."""
+        if isinstance(self.splits, HardSplits) and self._only_after(_KEEP_VALUES):
+            return tuple(Feature(index, "raw") for index in range(self.width))
         if self.schema.is_table and self._only_after((*_KEEP_VALUES, TableFeatures)):
             return next(x for x in self.model.layers if isinstance(x, TableFeatures)).features
-        if isinstance(self.splits, ThresholdSplits) and self._only_after(_KEEP_VALUES):
-            return tuple(Feature(index, "raw") for index in range(self.width))
         return ()
 
-    def input_name(self, index: int) -> str:
-        if self.schema.columns:
-            return self.schema.columns[index].title
-        names = getattr(self.splits, "feature_names", None)
-        return names[index] if names else f"x[{index}]"
+    @cached_property
+    def rules(self) -> RuleSet | None:
+        """None unless they give the model's own answers."""
+        splits, columns = self.splits, self.schema.columns
+        if not isinstance(splits, HardSplits) or not self.terms:
+            return None
+        if getattr(self.tree, "zero_is_missing", False):
+            return None
+        gates = {n: on_columns(gate, self.terms, columns) for n, gate in splits.gates.items()}
+        values = np.asarray(self.loaded.link(splits.values))
+        return RuleSet(splits._replace(gates=gates, values=values), self.schema)
 
     def _only_after(self, kinds: tuple[type, ...]) -> bool:
         own = all_layers(self.tree)

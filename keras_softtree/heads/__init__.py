@@ -6,7 +6,7 @@ They import Keras only when they are trained, so that options can be checked at 
 from typing import Any
 
 from keras_softtree.errors import check_choice
-from keras_softtree.heads import cart, class_tree, forest, mlp, random_forest, tree, xgboost
+from keras_softtree.heads import cart, class_tree, forest, mlp, random_forest, rules, tree, xgboost
 from keras_softtree.heads.head import Head
 from keras_softtree.settings import Settings
 
@@ -14,6 +14,7 @@ HEADS = {
     "tree": tree.HEAD,
     "class-tree": class_tree.HEAD,
     "forest": forest.HEAD,
+    "rules": rules.HEAD,
     "mlp": mlp.HEAD,
     "cart": cart.HEAD,
     "random-forest": random_forest.HEAD,

@@ -42,4 +42,5 @@ HEAD = Head(
     defaults=(always(depth=5),),
     search_axes=("depth",),
     trainer=lambda job: sklearn_trainer(job, estimator(job)),
+    has_rules=True,
 )

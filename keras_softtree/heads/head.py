@@ -28,6 +28,7 @@ class Head:
         trainer: Checks that a job can be trained, and returns what trains it.
         extra: The optional dependency that it needs, if any.
         suits: Whether a comparison on data with this schema includes it by default.
+        has_rules: Whether it is one hard tree, so that a run records the figures of each leaf.
     """
 
     options: tuple[str, ...]
@@ -37,6 +38,7 @@ class Head:
     trainer: Callable[[Job], Trainer]
     extra: str | None = None
     suits: Callable[[Any], bool] = lambda schema: True
+    has_rules: bool = False
 
     @property
     def has_epochs(self) -> bool:

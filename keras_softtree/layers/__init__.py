@@ -13,6 +13,7 @@ from keras_softtree.layers.linear_leaf import LinearLeaf
 from keras_softtree.layers.mixing import mix_leaves
 from keras_softtree.layers.readable.annealing import AnnealTemperature
 from keras_softtree.layers.readable.wrapper import Readable
+from keras_softtree.layers.rule_tree import RuleTree
 from keras_softtree.layers.soft_forest import SoftForest
 from keras_softtree.layers.soft_tree import SoftTree
 from keras_softtree.layers.table_features import TableFeatures
@@ -26,6 +27,7 @@ __all__ = [
     "DropConnectGate",
     "LinearLeaf",
     "Readable",
+    "RuleTree",
     "SoftForest",
     "SoftTree",
     "TableFeatures",

@@ -17,8 +17,9 @@ from keras_softtree.layers.tensors import (
 )
 from keras_softtree.layers.tree_layer import Mixture, TreeLayer
 from keras_softtree.trees import TreeShape
+from keras_softtree.trees.conditions import Condition, Term
 from keras_softtree.trees.nodes import Nodes, layout
-from keras_softtree.trees.splits import ThresholdSplits
+from keras_softtree.trees.splits import HardSplits
 
 LINKS = ("identity", "sigmoid", "exp", "softmax", "two_classes", "sorted")
 
@@ -184,15 +185,31 @@ class ClassicTrees(TreeLayer):
         leaves = self.sizes["nodes"] // 2 + 1
         return {"leaf_index": ((), "int32"), "leaf_probabilities": ((leaves,), "float32")}
 
-    def splits(self) -> ThresholdSplits:
+    def splits(self) -> HardSplits:
         shape, places = self._layout()
         gates = [places[node] for node in shape.gate_nodes]
         missing, left, _ = ops.convert_to_numpy(self.branches).reshape(-1, 3)[gates].T
         feature, threshold = (
             ops.convert_to_numpy(w)[gates] for w in (self.feature, self.threshold)
         )
-        return ThresholdSplits(
-            shape, feature, threshold, missing == left, self.ties_left, self.feature_names
+        limits = threshold if self.ties_left else np.nextafter(threshold, -np.inf)
+        terms = map(
+            Term,
+            feature.tolist(),
+            [1.0] * len(gates),
+            np.where(missing == left, -np.inf, np.inf).tolist(),
+        )
+        conditions = (
+            Condition((term,), limit)
+            for term, limit in zip(terms, np.nan_to_num(limits).tolist(), strict=True)
+        )
+        ends = ops.take(self.value_row, np.array([places[n] for n in shape.leaf_nodes], np.int32))
+        values = self.activate(ops.take(self.values, ends, axis=0) + self.offset)
+        return HardSplits(
+            shape,
+            dict(zip(shape.gate_nodes, conditions, strict=True)),
+            ops.convert_to_numpy(values),
+            self.feature_names,
         )
 
     def with_leaves(self, leaves: Sequence[int]) -> NoReturn:

@@ -1,9 +1,7 @@
 """Fitting a scikit-learn or XGBoost estimator, and converting it to a layer."""
 
 import copy
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,17 +9,15 @@ import numpy as np
 
 from keras_softtree.errors import InputError
 from keras_softtree.models import assemble
-from keras_softtree.scoring import Answers, Predictor, running_score
+from keras_softtree.scoring import Answers, Predictor
 from keras_softtree.scoring.keras_predictor import KerasPredictor
 from keras_softtree.scoring.predictor import WithSchema
-from keras_softtree.trainers.history import write_history
+from keras_softtree.trainers.growing import GrowingTrainer
 from keras_softtree.trainers.preprocessing import fit_preprocessing
-from keras_softtree.trainers.trainer import Job, TrainingResult
-
-_SCORED_ROWS = 20_000
+from keras_softtree.trainers.trainer import Job
 
 
-class ClassicTrainer:
+class ClassicTrainer(GrowingTrainer):
     """With `predict`, the fitted estimator itself is scored, which is faster than its layer.
 
     The conversion has checked that the two agree.
@@ -34,24 +30,12 @@ class ClassicTrainer:
         convert: Callable[[Any], keras.Layer],
         predict: Callable[[Any, np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        if job.callbacks or job.loss is not None:
-            raise InputError(f"The head '{job.settings.head}' takes no callbacks and no loss.")
-        self.job, self._estimator, self._convert = job, estimator, convert
+        super().__init__(job)
+        self._estimator, self._convert, self._predict = estimator, convert, predict
         self._preprocessing = fit_preprocessing(job, "raw")()
-        self._predict = predict
         check_memory(job, self._preprocessing)
 
-    def restore(self, checkpoint: Path) -> int:
-        return 0
-
-    def plan(self) -> str:
-        return f"Growing {self.job.settings.head}."
-
-    def blank_model(self) -> keras.Model:
-        """Classic trees have no shape until they are grown."""
-        return self._grown()[0]
-
-    def _grown(self) -> tuple[keras.Model, Predictor]:
+    def grow(self) -> tuple[keras.Model, Predictor]:
         job, schema = self.job, self.job.data.schema
         x, y = feature_matrix(job, self._preprocessing), job.data.train.targets
         fitted = fit_estimator(copy.copy(self._estimator), job, x, y - (schema.origin or 0))
@@ -69,22 +53,6 @@ class ClassicTrainer:
             return Answers(outputs + np.array(schema.origin) if schema.origin else outputs)
 
         return model, WithSchema(schema, answer)
-
-    def train(self, folder: Path | None = None, tensorboard: bool = False) -> TrainingResult:
-        began, data = time.monotonic(), self.job.data
-        model, predictor = self._grown()
-        seconds = time.monotonic() - began
-        row: dict[str, float] = {"epoch": 1}
-        for prefix, split in (
-            ("", data.train.sample(_SCORED_ROWS)),
-            ("validation_", data.validation),
-        ):
-            if split:
-                figures = running_score(predictor, split)
-                row |= {prefix + name: value for name, value in figures.items() if name != "rows"}
-        if folder is not None:
-            write_history(folder, [row], tensorboard)
-        return TrainingResult(model, [row], seconds, predictor=predictor)
 
 
 def check_memory(job: Job, preprocessing: keras.Layer) -> int:

@@ -10,9 +10,11 @@ from keras_softtree import files
 from keras_softtree.data import Dataset, Schema
 from keras_softtree.data.known_rows import KnownRows
 from keras_softtree.errors import InputError
+from keras_softtree.heads import head_named
 from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import run, writing
 from keras_softtree.scoring import Predictor, score
+from keras_softtree.scoring.leaves import leaf_figures
 from keras_softtree.scoring.predictor import WithSchema, outputs_for
 from keras_softtree.scoring.threshold import choose_threshold
 from keras_softtree.settings import Settings
@@ -44,6 +46,9 @@ def finish(
 
     metrics = scores(predictor) | more
     metrics |= {"weights": result.model.count_params(), "seconds": result.seconds}
+    if head_named(job.settings.head).has_rules:
+        held = "test" if splits["test"] else "validation"
+        metrics["leaves"] = leaf_figures(predictor, {"training": data.train, held: splits[held]})
     if result.before_training is not None:
         start = KerasPredictor(result.before_training, data.schema, "hard")
         metrics["before_training"] = scores(start)

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from keras_softtree.trees.conditions import Gates
 from keras_softtree.trees.shape import TreeShape
 
 
@@ -16,15 +17,14 @@ class LinearSplits(NamedTuple):
     bias: np.ndarray
 
 
-class ThresholdSplits(NamedTuple):
-    """A row goes left if one of its features is below a threshold."""
+class HardSplits(NamedTuple):
+    """A row goes left if a condition on its features holds, and gets the value of one leaf."""
 
     shape: TreeShape
-    feature: np.ndarray
-    threshold: np.ndarray
-    missing_left: np.ndarray
-    ties_left: bool
-    feature_names: Sequence[str] | None
+    gates: Gates
+    values: np.ndarray
+    """`(leaves, outputs)`."""
+    feature_names: Sequence[str] | None = None
 
 
 class PooledSplits(NamedTuple):
@@ -33,4 +33,4 @@ class PooledSplits(NamedTuple):
     shape: TreeShape
 
 
-Splits: TypeAlias = LinearSplits | ThresholdSplits | PooledSplits
+Splits: TypeAlias = LinearSplits | HardSplits | PooledSplits

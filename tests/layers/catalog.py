@@ -11,8 +11,9 @@ from keras_softtree import (
     SoftForest,
     SoftTree,
 )
-from keras_softtree.layers import ClassicTrees, TableFeatures
+from keras_softtree.layers import ClassicTrees, RuleTree, TableFeatures
 from keras_softtree.layers.table_features import Feature
+from keras_softtree.trees.conditions import Condition, Term
 from keras_softtree.trees.nodes import Nodes
 from tests.helpers import randomise
 
@@ -28,6 +29,16 @@ def classic_tree():
     )
     nodes = Nodes(*map(np.array, arrays), np.array([[0], [1], [0], [2], [3]]))
     return ClassicTrees.from_nodes([nodes], 4, np.zeros(1), True, "identity")
+
+
+def rule_tree():
+    gates = {
+        0: Condition((Term(0, fill=0.5), Term(3, -0.7), Term(1, 2, members=(-2, 0))), 0.4, 1e-6),
+        2: Condition((Term(2),), 0.1),
+    }
+    layer = RuleTree(gates, 1)
+    layer.values.assign([[1.0], [2.0], [3.0]])
+    return layer
 
 
 FEATURES = [
@@ -55,6 +66,7 @@ LAYERS = {
         num_trees=2, depth=2, linear_leaves=True, units=2, feature_fraction=0.5, seed=1
     ),
     "classic-tree": classic_tree,
+    "rule-tree": rule_tree,
     "table-features": lambda: TableFeatures(FEATURES),
 }
 

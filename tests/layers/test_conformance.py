@@ -118,7 +118,9 @@ def test_sequences_keep_their_axes_and_their_mask(name):
     assert_allclose(found, each.mean(axis=1), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in WITH_DENSE if name != "classic-tree"])
+@pytest.mark.parametrize(
+    "name", [name for name in WITH_DENSE if name not in ("classic-tree", "rule-tree")]
+)
 @pytest.mark.skipif(BACKEND != "tensorflow", reason="Elsewhere, Dense too gives float32")
 def test_float64_keeps_its_precision(name):
     keras.config.set_dtype_policy("float64")

@@ -23,6 +23,8 @@ pytestmark = pytest.mark.filterwarnings("default")
         estimators.SoftTreeRegressor(**SMALL),
         estimators.SoftForestClassifier(num_trees=3, **SMALL),
         estimators.SoftForestRegressor(num_trees=3, **SMALL),
+        estimators.RuleTreeClassifier(depth=2, random_state=0),
+        estimators.RuleTreeRegressor(depth=2, random_state=0),
     ],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )

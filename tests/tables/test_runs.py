@@ -19,7 +19,7 @@ from keras_softtree.training import Settings, train
 from tests.helpers import assert_one_message, assert_same_weights, softtree, stripes
 from tests.tables.pets import pets
 
-HEADS = ["tree", "forest", "mlp", "cart", "random-forest", "xgboost"]
+HEADS = ["tree", "forest", "rules", "mlp", "cart", "random-forest", "xgboost"]
 SMALL = ["--depth", 3, "--num-trees", 6, "--epochs", 12]
 
 
@@ -166,20 +166,8 @@ def test_cart_is_explained_in_the_columns_own_words(tmp_path):
     assert_one_message(softtree("prune", run.path, wrong, "--out", tmp_path / "p"), "soft trees")
 
 
-def test_a_soft_trees_rules_do_what_they_say(compared, table, tmp_path):
-    tree, frame = describe_tree(compared / "tree", table), pets()
-    frame = frame.iloc[tree.split.rows]
-    condition = tree.rules[0].condition.replace("≥", ">=").replace("≤", "<=")
-    condition = condition.replace("mass (kg)", "mass").replace("[age is missing]", "gap")
-    values = {"mass": frame["mass (kg)"], "gap": frame["age"].isna() * 1}
-    values["age"] = frame["age"].fillna(next(t.fill for t in tree.source.terms if t.column == 2))
-    for coat in ("feathers", "fur", "wool"):
-        condition = condition.replace(f"[coat is {coat}]", coat).replace(f"coat is {coat}", coat)
-        condition = condition.replace(f"coat is not {coat}", f"1 - {coat}")
-        values[coat] = (frame["coat"] == coat) * 1
-    goes_left = tree.source.tree.leaf_index(tree.source.features(tree.split.inputs())).numpy() < 4
-    assert np.mean(eval(condition, values) == goes_left) == tree.rules[0].agreement >= 0.95
-
+def test_a_soft_tree_has_no_rules_and_can_be_pruned(compared, table, tmp_path):
+    assert describe_tree(compared / "tree", table).rules == {}
     pruned = prune_run(compared / "tree", table, tmp_path / "p")
     assert pruned.after["leaves"] < 8
     assert evaluate(tmp_path / "p", table)["error_percent"] == pruned.after["error_percent"]

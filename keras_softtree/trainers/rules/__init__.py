@@ -1,0 +1,1 @@
+"""Training a hard tree whose gates have a few terms each."""

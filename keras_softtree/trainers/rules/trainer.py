@@ -1,0 +1,121 @@
+"""From a job to a `RuleTree`: the search, the rounding, and then the leaves."""
+
+import math
+
+import keras
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from keras_softtree.columns import Column
+from keras_softtree.errors import InputError
+from keras_softtree.layers import RuleTree
+from keras_softtree.models import assemble
+from keras_softtree.scoring import Predictor
+from keras_softtree.scoring.keras_predictor import KerasPredictor
+from keras_softtree.trainers.classic import check_memory
+from keras_softtree.trainers.growing import GrowingTrainer
+from keras_softtree.trainers.rules.rounding import rounded
+from keras_softtree.trainers.rules.rows import Rows, pruned
+from keras_softtree.trainers.rules.search import TreeSearch, greedy_tree
+from keras_softtree.trainers.rules.terms import Features, candidates
+from keras_softtree.trainers.trainer import Job
+from keras_softtree.trees.conditions import Condition, Gates, leaves_reached, shape_of
+
+MAX_DEPTH, MAX_OUTPUTS = 8, 256
+
+_SEARCHED_ROWS = 100_000
+_ERROR_COST = 1.5
+_TERM_COST = 6.0
+"""In variances of the noise. That is taken to be what CART leaves, or at least a share of all."""
+_LEAST_NOISE = 0.02
+_LEAST_COST_FOR_CLASSES = 4.0
+"""A gate that puts only two more rows right does not pay."""
+
+
+class RuleTrainer(GrowingTrainer):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        schema = job.data.schema
+        if schema.is_image:
+            raise InputError("The head 'rules' is for tables and feature vectors, not images.")
+        if job.settings.depth > MAX_DEPTH:
+            raise InputError(f"Rules are for reading, so their `depth` is at most {MAX_DEPTH}.")
+        if schema.outputs > MAX_OUTPUTS:
+            raise InputError(
+                f"Rules take up to {MAX_OUTPUTS} classes or targets. There are {schema.outputs:,}."
+            )
+        check_memory(job, keras.layers.Identity())
+
+    def grow(self) -> tuple[keras.Model, Predictor]:
+        schema, split = self.job.data.schema, self.job.data.train
+        sample = split.sample(_SEARCHED_ROWS)
+        targets = sample.targets
+        if schema.is_classification:
+            targets = np.eye(schema.outputs)[targets]
+        else:
+            targets = targets - targets.mean(axis=0, dtype=np.float64)
+            targets /= targets.std() or 1
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights.astype(float)
+        error_cost = _ERROR_COST * schema.is_classification
+        # On products this small, more threads only wait for each other.
+        with threadpool_limits(1, "blas"):
+            gates = self._gates(
+                Rows(sample.inputs(), targets, weights / weights.mean(), error_cost)
+            )
+        layer = RuleTree(gates, schema.outputs, name="rules")
+        layer.values.assign(self._leaves(gates).astype(np.float32))
+        model = assemble(schema.input_shape, [layer])
+        return model, KerasPredictor(model, schema)
+
+    def _gates(self, rows: Rows) -> Gates:
+        settings, schema = self.job.settings, self.job.data.schema
+        columns = schema.columns or [Column(str(index)) for index in range(schema.input_size)]
+        fills = [_short_median(cells) for cells in rows.codes.T]
+        if not (terms := candidates(rows, columns, fills)):
+            raise InputError(
+                "There is nothing to learn from: in the training rows, every column is constant "
+                "or has text that never repeats."
+            )
+        features, plain = Features.of(terms, rows.codes), rows._replace(error_cost=0.0)
+        greedy = greedy_tree(features, rows, settings.depth)
+        noise = max(pruned(greedy, plain)[0], _LEAST_NOISE * plain.loss()) / len(rows.codes)
+        cost = _TERM_COST * noise / math.sqrt(max(1, schema.outputs - 1))
+        rows = rows._replace(
+            term_cost=max(cost, _LEAST_COST_FOR_CLASSES * schema.is_classification)
+        )
+        search = TreeSearch(
+            columns, fills, settings.max_terms, np.random.default_rng(settings.seed)
+        )
+        gates = pruned(rounded(search.best_tree(rows, settings.depth, {}), rows), rows)[1]
+        # A tree needs a gate, even if none pays.
+        any_gate = Condition((terms[0],), float(terms[0].values(rows.codes).min()))
+        return gates or rounded({0: greedy.get(0, any_gate)}, rows)
+
+    def _leaves(self, gates: Gates) -> np.ndarray:
+        """Rounded means, or the classes' shares with one more row that is like all the rows."""
+        schema, split, shape = self.job.data.schema, self.job.data.train, shape_of(gates)
+        leaves = np.concatenate([leaves_reached(gates, shape, x) for x, _ in split.batches(65536)])
+        weights = (
+            np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
+        )
+        if schema.is_classification:
+            counts = np.zeros((shape.num_leaves, schema.outputs))
+            np.add.at(counts, (leaves, split.targets), weights)
+            counts += counts.sum(axis=0) / counts.sum()
+            return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+        targets = split.targets.astype(np.float64) - (schema.origin or 0)
+        sizes, sums = Rows(leaves, targets, weights).totals(leaves, shape.num_leaves)
+        means = zip((sums / sizes[:, None]).T, targets.std(axis=0), strict=True)
+        return np.stack([own.round(_places(spread)) for own, spread in means], axis=1)
+
+
+def _short_median(cells: np.ndarray) -> float:
+    if not len(cells := cells[~np.isnan(cells)].astype(np.float64)):
+        return 0.0
+    low, median, high = np.quantile(cells, [0.25, 0.5, 0.75], method="lower").tolist()
+    return float(round(median, _places(high - low or cells.std())))
+
+
+def _places(spread: float) -> int:
+    """The decimals that give a value to within a hundredth of the spread."""
+    return 2 - math.floor(math.log10(spread)) if spread else 7
