@@ -38,7 +38,7 @@ def read_preprocessing(preset: str) -> Preprocessing:
 
 
 def hub_backbone(preset: str, schema: Schema, size: tuple[int, int] | None) -> keras.Model:
-    """A model from the data's own pixels to one vector of features for each picture."""
+    """A model from the data's own pixels to feature maps, or to a transformer's first token."""
     if not schema.takes_pictures:
         raise InputError(
             f"The backbone {preset} takes plain grey or colour pixels, from 0 to 255 or from 0 to "

@@ -13,6 +13,7 @@ from keras_softtree.layers.tensors import Tensor
 from keras_softtree.models.hub import hub_backbone
 from keras_softtree.models.loaded import link_of
 from keras_softtree.opening import find_model, keras_model_of
+from keras_softtree.runs import Run
 from keras_softtree.runs.keras_file import compiled_loss
 from keras_softtree.settings import Resolved, is_preset
 
@@ -47,7 +48,7 @@ def as_vectors(features: Tensor) -> Tensor:
 
 
 def is_classifier(source: str | keras.Model) -> bool:
-    """Whether a model ends in a softmax or a tree, or was compiled to classify."""
+    """Whether a model is a run, ends in a softmax or a tree, or was compiled to classify."""
     return _is_classifier(source, _version(source))
 
 
@@ -69,7 +70,7 @@ def _version(source: str | keras.Model) -> int:
 def _is_classifier(source: str | keras.Model, version: int) -> bool:
     model, found = keras_model_of(source), find_model(source)
     loss = compiled_loss(found) if isinstance(found, Path) else getattr(found, "loss", None)
-    return ends_in_head(model) or link_of(model, loss) is not None
+    return isinstance(found, Run) or ends_in_head(model) or link_of(model, loss) is not None
 
 
 @lru_cache(1)

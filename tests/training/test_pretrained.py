@@ -142,6 +142,13 @@ def test_a_classifier_loses_its_last_layer_and_stays_frozen(ending, tmp_path):
     assert_same_figures(trained.metrics["test"], evaluate(trained, DATA), rel=1e-4)
 
 
+def test_a_run_for_regression_loses_its_last_layer_too(tmp_path):
+    settings = Settings(task="regression", backbone="none", head="mlp", hidden_units=7, epochs=1)
+    first = train(DATA, tmp_path / "first", settings)
+    trained = train(DATA, tmp_path / "run", replace(DENSE, backbone=first.path))
+    assert trained.model.get_layer("backbone").output_shape == (None, 7)
+
+
 def test_a_model_that_is_changed_in_between_gets_new_features(tmp_path):
     model, data = classifier(), load_dataset(DATA)
     for name in "ab":
