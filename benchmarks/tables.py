@@ -11,6 +11,7 @@ of 4, and are judged by error or RMSE. CART is scikit-learn's, on one-hot catego
 import argparse
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,12 @@ MODELS = {
         lambda x: {},
     ),
     "CART": (DecisionTreeClassifier, DecisionTreeRegressor, one_hot, lambda x: {"max_depth": 4}),
+    "CART by entropy": (
+        partial(DecisionTreeClassifier, criterion="entropy"),
+        DecisionTreeRegressor,
+        one_hot,
+        lambda x: {"max_depth": 4},
+    ),
     "Rules": (
         estimators.RuleTreeClassifier,
         estimators.RuleTreeRegressor,
@@ -65,7 +72,10 @@ MODELS = {
     ),
 }
 # The baseline comes first, and ours last.
-COMPARISONS = {"forest": ["CatBoost", "LightGBM", "XGBoost", "Forest"], "rules": ["CART", "Rules"]}
+COMPARISONS = {
+    "forest": ["CatBoost", "LightGBM", "XGBoost", "Forest"],
+    "rules": ["CART", "CART by entropy", "Rules"],
+}
 
 
 def measure(name, x, y, regression, seed, by_error):
@@ -95,7 +105,10 @@ def compare(path, comparison, seeds):
         ratios.append([*(losses / losses[0]), seconds[-1] / seconds[0]])
         lines.append(
             {"Table": file.split(".")[0], "Rows": f"{len(frame):,}"}
-            | {name: f"{loss:.4g}" for name, loss in zip(names, losses, strict=True)}
+            | {
+                name: f"{loss:,.0f}" if loss >= 1000 else f"{loss:.4g}"
+                for name, loss in zip(names, losses, strict=True)
+            }
             | {"Ratio": f"{ratios[-1][-2]:.3f}"}
             | {"Each split": ", ".join(f"{own[-1] / own[0]:.2f}" for own in runs[..., 0])}
             | {"Seconds": f"{seconds[-1]:.1f}", f"{names[0]}'s": f"{seconds[0]:.2g}"}

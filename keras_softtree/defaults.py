@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 MAX_DEPTH = 16
+MAX_RULE_OUTPUTS = 256
 DROP_MODES = ("dropconnect", "dropout")
 GATE_KINDS = ("pooled", "linear")
 MEMORY_LIMIT_GB = 4.0

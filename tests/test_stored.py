@@ -15,7 +15,7 @@ from PIL import Image
 from keras_softtree import Readable
 from keras_softtree.comparison import compare
 from keras_softtree.data import load_dataset, load_inputs
-from keras_softtree.explain import why
+from keras_softtree.explain import export_rules, why
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate, open_model, predict
 from keras_softtree.runs import Run, keras_file
@@ -23,6 +23,7 @@ from keras_softtree.search import Search, tune
 from keras_softtree.training import Settings, train
 from keras_softtree.training.resolving import inapplicable, resolve
 from tests.helpers import ROOT, assert_same_figures, rows_of, softtree
+from tests.rules.running import in_sqlite
 from tests.tables.loans import loans
 from tests.tables.pets import pets
 
@@ -34,6 +35,7 @@ FORMAT3 = STORED / "format3"
 OUTPUTS3 = json.loads((FORMAT3 / "outputs.json").read_text())
 FORMAT4 = STORED / "format4"
 FAST = STORED / "fast"
+FORMAT5 = STORED / "format5"
 
 
 def drawings():
@@ -169,6 +171,8 @@ def test_a_comparison_of_format_one_resumes_and_gains_the_balanced_error(tmp_pat
     before = pd.read_csv(folder / "comparison.csv")
     shared = Settings(target="kind", ignore=["price"], hidden_units=8)
     rows = pd.DataFrame(compare(pets(), folder, shared, resume=True).rows)
+    assert rows["head"].tolist().count("rules") == 1  # A head that has been added since.
+    rows = rows[rows["head"] != "rules"]
     for name in ("head", "seconds"):
         assert rows[name].tolist() == before[name].tolist()
     assert_allclose(rows["test_error_percent"], before["test_error_percent"])
@@ -302,3 +306,21 @@ def test_a_search_of_format_four_keeps_its_trial_of_the_defaults(tmp_path):
     before, after = Search(folder).trials, tune("digits", folder, max_trials=3, resume=True).trials
     assert (len(after), after[0]) == (3, before[0])
     assert Search(folder).best.metrics["trial"] == "defaults"
+
+
+@pytest.mark.parametrize("name", ["rules", "rules.tflite"])
+def test_rules_of_format_five_keep_their_answers(name):
+    expected = json.loads((FORMAT5 / "outputs.json").read_text())
+    answers = [row["prediction"] for row in predict(FORMAT5 / name, loans(40, 1))]
+    assert_allclose(answers, expected, rtol=1e-6)
+    assert " training rows, RMSE " in export_rules(FORMAT5 / "rules")
+
+
+def test_cart_of_format_four_prints_its_rules():
+    run, frame = FORMAT4 / "comparison" / "cart", loans(200, 1)
+    plain = frame.assign(
+        amount=frame.amount.str.replace("[$,]", "", regex=True), rate=frame.rate.str.strip("%")
+    )
+    answers = [row["prediction"] for row in predict(run, frame)]
+    assert in_sqlite(export_rules(run, "sql"), plain) == answers
+    assert why(run, frame, row=0).counterfactual.prediction != answers[0]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-FORMAT_VERSION = 3
-"""2 added a table's columns, and 3 how their cells are read."""
+FORMAT_VERSION = 4
+"""2 added a table's columns, 3 how their cells are read, and 4 their extents."""
 METADATA = "softtree.json"
 DEFAULT_SIGNATURE = "serving_default"
 

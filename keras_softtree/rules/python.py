@@ -36,23 +36,28 @@ def category(cell, lower=True):
     return "".join(c.lower() if lower and c.isascii() else c for c in text)
 """
 _DATE = '''\
-def date(cell, part, missing=(), origin=0.0):
-    """A part of a date or time in ISO 8601."""
+def date(cell, part, missing=(), origin=0.0, order=""):
+    """A part of a date in figures. `order` is for one with the year last."""
     text = str(cell).strip().replace("T", " ").removesuffix("Z")
     if not any(map(str.isdigit, text)) or text in missing:
         return None
     day, _, clock = ("1970-01-01 " * (":" in text[:3]) + text).partition(" ")
-    if len(day) != 10 or day[4] + day[7] != "--":
+    fields = day.replace("/", "-").replace(".", "-").split("-")
+    order = "ymd" if len(fields[0]) == 4 else "dmy" if "." in day else order
+    if len(fields) != len(order) or len(fields[order.index("y")]) != 4:
         raise ValueError(f"{cell!r} is not a date such as 2024-01-31.")
+    year, month, day = (int(fields[order.index(field)]) for field in "ymd")
+    if month > 12:
+        raise ValueError(f"{cell!r} has no month {month}.")
     seconds = 0.0
     for sign, own in zip((1, 1 if "-" in clock else -1), clock.replace("-", "+").split("+")):
         seconds += sign * sum(float(n or 0) * 60 ** (2 - i) for i, n in enumerate(own.split(":")))
-    year, month = divmod(int(day[:4]) * 12 + int(day[5:7]) - 3, 12)  # Counted from March.
+    year, month = divmod(year * 12 + month - 3, 12)  # Counted from March.
 
     def march(year):
         return 365 * year + year // 4 - year // 100 + year // 400 - 719468
 
-    seconds += (march(year) + (153 * month + 2) // 5 + int(day[8:]) - 1) * 86400
+    seconds += (march(year) + (153 * month + 2) // 5 + day - 1) * 86400
     days = seconds // 86400
     since = min(days - march(y) for y in (year - 1, year, year + 1) if march(y) <= days)
     parts = {
@@ -99,6 +104,7 @@ def _reading(column: Column, cell: str) -> tuple[list[str], str]:
         return [_CATEGORY], f"category({cell}{'' if ignores_case(column) else ', lower=False'})"
     missing = list(column.missing) if column.is_date else column.missing_numbers
     options = {"part": column.part, "missing": missing, "origin": column.origin}
+    options["order"] = {True: "dmy", False: "mdy", None: None}[column.day_first]
     arguments = "".join(f", {name}={value!r}" for name, value in options.items() if value)
     if column.is_date:
         return [_SINGLE, _DATE], f"date({cell}{arguments})"

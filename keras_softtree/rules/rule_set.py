@@ -1,12 +1,12 @@
 """A hard tree over the columns of its input."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from keras_softtree.columns import Column
+from keras_softtree.columns import Column, sources
 from keras_softtree.data import Schema
 from keras_softtree.scoring.leaves import LeafFigures
 from keras_softtree.trees.conditions import Term
@@ -21,9 +21,15 @@ class RuleSet:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        """For an array, one for each value."""
+        """For an array, one for each value. Every part of a date says how its cells are read."""
+        if own := self.schema.columns:
+            return tuple(
+                replace(part, day_first=first.day_first, missing=first.missing)
+                for first, parts in sources(own)
+                for part in own[parts]
+            )
         places = (f"x[{index}]" for index in range(self.schema.input_size))
-        return self.schema.columns or tuple(map(Column, self.splits.feature_names or places))
+        return tuple(map(Column, self.splits.feature_names or places))
 
     @property
     def has_names(self) -> bool:

@@ -40,7 +40,7 @@ _DIALECT = Dialect(
 
 
 def write(rules: RuleSet) -> str:
-    """The innermost query reads the cells, and the next rounds them as the model does."""
+    """Inner queries respell any dates, read the cells, and round them as the model does."""
     if not rules.schema.is_classification and rules.schema.outputs > 1:
         raise InputError("An SQL expression has one value, and this model predicts several.")
     names = {index: _name(name) for index, name in variables(rules).items()}
@@ -67,6 +67,9 @@ def write(rules: RuleSet) -> str:
     checks = dict.fromkeys(_check(c) for c in columns.values() if c.categories is None)
     cells = [f"{_reading(column)} AS {name}" for name, column in columns.items()]
     cells.append("\n      AND ".join(checks or ["1"]) + " AS readable")
+    dates = dict.fromkeys(
+        f"      {_in_iso(c)} AS {_name(c.name)}" for c in columns.values() if c.is_date
+    )
     return "\n".join(
         [
             "(SELECT CASE",
@@ -75,6 +78,7 @@ def write(rules: RuleSet) -> str:
             ",\n".join(f"  {own}" for own in rounded),
             "  FROM (SELECT",
             ",\n".join(f"    {own}" for own in cells),
+            *(["    FROM (SELECT", ",\n".join(dates), "    )"] if dates else []),
             "  ) WHERE readable))",
         ]
     )
@@ -92,23 +96,32 @@ def _reading(column: Column) -> str:
     if column.categories is not None:
         return ("lower({})" if ignores_case(column) else "{}").format(f"trim({cell}, {_SPACES})")
     if column.part is not None:
-        return _DATE_PARTS[column.part].format(_date(column), day=float(DAY), origin=column.origin)
+        return _DATE_PARTS[column.part].format(cell, day=float(DAY), origin=column.origin)
     number = f"CASE WHEN {cell} GLOB '*[0-9]*' THEN {cell} + 0.0 END"
     for code in column.missing_numbers:
         number = f"nullif({number}, {code!r})"
     return f"{number} - {column.origin!r}" if column.origin else number
 
 
-def _date(column: Column) -> str:
+def _in_iso(column: Column) -> str:
+    """With the year last, dots mean that the day is first, and otherwise the column says."""
     cell = f"trim({_name(column.name)})"
-    for word in column.missing:
-        cell = f"nullif({cell}, {literal(word)})"
-    return cell
+    after = "substr(ltrim({}, '0123456789'), 2)"
+    first, second, year = cell, after.format(cell), after.format(after.format(cell))
+    orders = [("[.]", True), *[("[-/]", column.day_first)] * (column.day_first is not None)]
+    cases = [f"WHEN {cell} = {literal(word)} THEN NULL" for word in column.missing]
+    for mark, day_first in orders:
+        month, day = (second, first) if day_first else (first, second)
+        cases.append(
+            f"WHEN {cell} GLOB '[0-9]*{mark}*{mark}[0-9][0-9][0-9][0-9]*' AND {cell} + 0 < 32"
+            f" THEN printf('%.4s-%02d-%02d', {year}, {month}, {day}) || substr({year}, 5)"
+        )
+    return "\n        ".join(["CASE", *cases, f"ELSE {cell} END"])
 
 
 def _check(column: Column) -> str:
-    """Text with digits must be a plain number, or a date in ISO 8601. Other text is missing."""
-    cell = _date(column) if column.is_date else _name(column.name)
+    """Text with digits must be a plain number, or a date. Other text is missing."""
+    cell = _name(column.name)
     is_plain = f"CAST({cell} AS NUMERIC) = {cell}"
     if column.is_date:
         is_plain = f"{cell} GLOB '*[0-9][-:][0-9]*' AND julianday({cell}) IS NOT NULL"

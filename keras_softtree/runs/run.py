@@ -14,8 +14,11 @@ from keras_softtree.errors import InputError
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 4
-"""2 added a table's columns, 3 the hierarchy, and 4 how cells are read. All open as they are."""
+FORMAT_VERSION = 5
+"""2 added a table's columns, 3 the hierarchy, 4 how cells are read, and 5 each column's extent.
+
+All open as they are.
+"""
 
 RECORD = "run.json"
 MODEL = "model.keras"

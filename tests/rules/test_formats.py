@@ -132,6 +132,16 @@ def test_dates_large_numbers_and_codes_for_missing():
             in_python(written(rules, "python"), unreadable[row:])
 
 
+@pytest.mark.parametrize(
+    ("day_first", "expected"), [(True, [0, 1, 0, 0, 0]), (False, [1, 0, 0, 1, 0])]
+)
+def test_dates_with_the_year_last(day_first, expected):
+    columns = [Column("on", part="trend", day_first=day_first), Column("on", part="month")]
+    rules = numbered({0: Condition((Term(1, -1, members=(3,)),), -0.5)}, *columns)
+    cells = ["1/3/2011", "03/12/2011 23:59", "12.03.2011", "05-03-2011", "2011-03-31"]
+    assert leaves(rules, {"on": cells}) == expected
+
+
 def test_names_stay_text():
     odd = "a\"'`\\ */ --\n{0}); x"
     columns = (

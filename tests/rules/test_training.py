@@ -106,7 +106,10 @@ def test_printed_rules_give_the_runs_answers(head, target, tmp_path):
     expected = pd.read_csv(io.StringIO(softtree("predict", run.path, path).stdout))[
         "prediction"
     ].tolist()
-    assert ("shop is" in export_rules(run)) or target == "state"
+    if target == "days":
+        assert "shop is" in export_rules(run)
+    if head == "rules":
+        assert run.metrics["test"]["rmse"] < 0.6 * run.metrics["test"]["baseline_rmse"]
     for format, answers in (("sql", in_sqlite), ("python", in_python)):
         found = answers(softtree("rules", run.path, "--format", format).stdout, frame)
         assert found == (expected if target == "state" else pytest.approx(expected, rel=1e-6))
@@ -147,6 +150,27 @@ def test_estimators():
     assert_allclose(in_python(regressor.export_rules("python"), x), regressor.predict(x), 0, 1e-3)
 
 
+def test_a_tree_deeper_than_is_trained_at_once():
+    x = np.arange(40.0).repeat(8)[:, None]
+    fitted = RuleTreeClassifier(depth=9, random_state=0).fit(x, x[:, 0] // 2)
+    assert fitted.score(x, x[:, 0] // 2) == 1
+
+
+@pytest.mark.parametrize("categories", [40, 200])
+def test_categories_that_mean_nothing_are_not_used(categories):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"size": random.normal(size=600), "code": random.integers(0, categories, 600)})
+    y = 2 * (x["size"] > 0) + random.normal(size=600)
+    fitted = RuleTreeRegressor(depth=2, categorical="code", random_state=0).fit(x, y)
+    assert "code" not in fitted.export_rules()
+
+
+def test_small_answers_keep_their_digits_beside_large_ones():
+    x = np.arange(200)[:, None] // 100
+    y = np.where(x[:, 0], 5_432_109, 12.34)
+    assert RuleTreeRegressor().fit(x, y).predict([[0], [1]]) == pytest.approx([12.3, 5_430_000])
+
+
 def test_noise_and_a_constant_target_give_one_gate():
     random = np.random.default_rng(0)
     x = random.normal(size=(60, 2))
@@ -158,7 +182,7 @@ def test_what_is_refused(digits_run, tmp_path):
     assert_one_message(softtree("rules", digits_run.path), "No rules give this model's answers")
     with pytest.raises(InputError, match="not images"):
         train(stripes(), tmp_path / "a", Settings(head="rules"))
-    with pytest.raises(InputError, match="at most 8"):
-        RuleTreeRegressor(depth=9).fit([[0], [1]], [0, 1])
+    with pytest.raises(InputError, match="up to 256 classes or targets"):
+        RuleTreeRegressor().fit([[0], [1]], np.eye(2, 257))
     with pytest.raises(InputError, match="nothing to learn"):
         RuleTreeRegressor().fit([[0], [0]], [0, 1])

@@ -53,7 +53,7 @@ def _cost(gates: Gates, rows: Rows) -> float:
     """With the first gate, whether or not it pays."""
     sides = enumerate(rows.sides(gates[0]), 1)
     below = sum(pruned(subtree(gates, side), own)[0] for side, own in sides)
-    return below + rows.term_cost * len(gates[0].terms)
+    return below + rows.cost_of(gates[0])
 
 
 def _with_limits(

@@ -6,6 +6,8 @@ import numpy as np
 
 from keras_softtree.trees.conditions import Condition, Gates, joined, subtree
 
+_CATEGORIES_IN_A_TERM = 4
+
 
 class Rows(NamedTuple):
     """Training rows. Targets are one-hot classes, or centred values."""
@@ -25,6 +27,11 @@ class Rows(NamedTuple):
     def sides(self, gate: Condition) -> tuple["Rows", "Rows"]:
         left = gate.holds(self.codes)
         return self.subset(np.flatnonzero(left)), self.subset(np.flatnonzero(~left))
+
+    def cost_of(self, gate: Condition) -> float:
+        """A long list of categories can fit more noise than one number, and is harder to read."""
+        listed = sum(len(term.members) - 1 for term in gate.terms if term.members)
+        return self.term_cost * (len(gate.terms) + 1 + listed / _CATEGORIES_IN_A_TERM)
 
     def loss(self, leaves: np.ndarray | None = None) -> float:
         """That of giving each of these groups of rows a leaf. By default they share one."""
@@ -51,5 +58,5 @@ def pruned(gates: Gates, rows: Rows) -> tuple[float, Gates]:
     (low, left), (high, right) = (pruned(subtree(gates, n), own) for n, own in enumerate(sides, 1))
     if not all(len(own.codes) for own in sides):  # The other branch takes the gate's place.
         return low + high, left or right
-    cost = low + high + rows.term_cost * (len(gates[0].terms) + 1)
+    cost = low + high + rows.cost_of(gates[0])
     return (cost, joined(gates[0], left, right)) if cost < as_leaf else (as_leaf, {})

@@ -13,7 +13,7 @@ from keras_softtree.trees.conditions import Condition, Gates, Term, joined, subt
 from keras_softtree.trees.shape import level_of
 
 _STARTS, _POLISHED, _FINALISTS = 48, 4, 3
-_GATES_AT_ONCE = 750
+_LEVELS_AT_ONCE = 4
 _WARM_EVERY = 6
 
 
@@ -35,23 +35,23 @@ class TreeSearch:
         if not (terms := candidates(rows, self.columns, self.fills)):
             return found
         features = Features.of([*terms, *_terms_in(found)], rows.codes)
-        known = [found, greedy_tree(features, rows, depth)]
-        if not (best := _cheapest([*known, *self._trained(features, rows, depth, known)], rows)):
+        levels = min(depth, _LEVELS_AT_ONCE)
+        known = [found, greedy_tree(features, rows, levels)]
+        if not (best := _cheapest([*known, *self._trained(features, rows, levels, known)], rows)):
             return best
         below = (
             self.best_tree(own, depth - 1, subtree(best, side))
             for side, own in enumerate(rows.sides(best[0]), 1)
         )
         best = joined(best[0], *below)
-        return _cheapest([best, *self._polished(best, rows)], rows)
+        return _cheapest([best, *self._polished(best, rows)], rows) if depth == levels else best
 
     def _trained(
         self, features: Features, rows: Rows, depth: int, known: list[Gates]
     ) -> list[Gates]:
         """Most start at random, and some near the known trees."""
         width, count = len(features.terms), 2**depth - 1
-        starts = min(_STARTS, max(_WARM_EVERY, _GATES_AT_ONCE // count))
-        kernel = self.random.normal(size=(count, starts, width + 1)) / width**0.5
+        kernel = self.random.normal(size=(count, _STARTS, width + 1)) / width**0.5
         for first, gates in enumerate(known):
             for node, gate in gates.items():
                 own = kernel[node, first::_WARM_EVERY]

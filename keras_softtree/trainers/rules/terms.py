@@ -60,10 +60,9 @@ def candidates(rows: Rows, columns: Sequence[Column], fills: Sequence[float]) ->
     """Each number, each flag for missing cells, and some sets of each column's categories."""
     terms: list[Term] = []
     for first, parts in sources(columns):
-        if first.categories is not None:
-            terms += _sets(rows, parts.start) if parts.stop == parts.start + 1 else ()
-            for index in range(parts.start + 1, parts.stop):
-                terms += _sets_by_mean(rows, parts.start, index, columns[index])
+        if first.categories is not None:  # Of very many, the other parts are bins of their means.
+            for index in range(parts.start + 1, parts.stop) or [parts.start]:
+                terms += _sets(rows, index)
             continue
         terms.append(Term(parts.start, members=(MISSING,)))
         for index in range(parts.start, parts.stop):
@@ -93,17 +92,6 @@ def _sets(rows: Rows, column: int) -> Iterator[Term]:
         # A category that these rows lack is in no set, so it goes with the larger side.
         is_smaller = (sizes[inside].sum(), inside[0]) < (sizes[~inside].sum(), ~inside[0])
         yield Term(column, members=tuple(codes[inside == is_smaller].tolist()))
-
-
-def _sets_by_mean(rows: Rows, column: int, index: int, mean: Column) -> Iterator[Term]:
-    """Of many categories: those whose shrunk means are the lowest, or the highest."""
-    means = np.array(mean.means[:-1])
-    cells = rows.codes[:, index]
-    if np.isnan(cells).all():
-        return
-    for cut in np.nanquantile(cells, np.arange(1, _SETS) / _SETS):
-        inside = (means <= cut) != (mean.means[-1] <= cut)
-        yield Term(column, members=tuple(np.flatnonzero(inside).tolist()))
 
 
 def _likeliest(terms: list[Term], rows: Rows) -> list[Term]:

@@ -1,12 +1,15 @@
 """From a job to a `RuleTree`: the search, the rounding, and then the leaves."""
 
 import math
+from collections.abc import Sequence
 
 import keras
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from keras_softtree.columns import Column
+from keras_softtree.data import Split
+from keras_softtree.defaults import MAX_RULE_OUTPUTS
 from keras_softtree.errors import InputError
 from keras_softtree.layers import RuleTree
 from keras_softtree.models import assemble
@@ -14,14 +17,13 @@ from keras_softtree.scoring import Predictor
 from keras_softtree.scoring.keras_predictor import KerasPredictor
 from keras_softtree.trainers.classic import check_memory
 from keras_softtree.trainers.growing import GrowingTrainer
+from keras_softtree.trainers.rules.mean_bins import MeanBins
 from keras_softtree.trainers.rules.rounding import rounded
 from keras_softtree.trainers.rules.rows import Rows, pruned
 from keras_softtree.trainers.rules.search import TreeSearch, greedy_tree
 from keras_softtree.trainers.rules.terms import Features, candidates
 from keras_softtree.trainers.trainer import Job
 from keras_softtree.trees.conditions import Condition, Gates, leaves_reached, shape_of
-
-MAX_DEPTH, MAX_OUTPUTS = 8, 256
 
 _SEARCHED_ROWS = 100_000
 _ERROR_COST = 1.5
@@ -38,11 +40,9 @@ class RuleTrainer(GrowingTrainer):
         schema = job.data.schema
         if schema.is_image:
             raise InputError("The head 'rules' is for tables and feature vectors, not images.")
-        if job.settings.depth > MAX_DEPTH:
-            raise InputError(f"Rules are for reading, so their `depth` is at most {MAX_DEPTH}.")
-        if schema.outputs > MAX_OUTPUTS:
+        if schema.outputs > MAX_RULE_OUTPUTS:
             raise InputError(
-                f"Rules take up to {MAX_OUTPUTS} classes or targets. There are {schema.outputs:,}."
+                f"Rules take up to {MAX_RULE_OUTPUTS} classes or targets, not {schema.outputs:,}."
             )
         check_memory(job, keras.layers.Identity())
 
@@ -55,21 +55,21 @@ class RuleTrainer(GrowingTrainer):
         else:
             targets = targets - targets.mean(axis=0, dtype=np.float64)
             targets /= targets.std() or 1
-        weights = np.ones(len(sample)) if sample.weights is None else sample.weights.astype(float)
+        columns = schema.columns or [Column(str(index)) for index in range(schema.input_size)]
+        bins = MeanBins(columns, codes := sample.inputs())
         error_cost = _ERROR_COST * schema.is_classification
+        rows = Rows(bins.binned(codes), targets, _weights(sample), error_cost)
         # On products this small, more threads only wait for each other.
         with threadpool_limits(1, "blas"):
-            gates = self._gates(
-                Rows(sample.inputs(), targets, weights / weights.mean(), error_cost)
-            )
-        layer = RuleTree(gates, schema.outputs, name="rules")
-        layer.values.assign(self._leaves(gates).astype(np.float32))
+            gates = self._gates(rows, columns)
+        final = {node: bins.on_categories(gate) for node, gate in gates.items()}
+        layer = RuleTree(final, schema.outputs, name="rules")
+        layer.values.assign(self._leaves(gates, bins).astype(np.float32))
         model = assemble(schema.input_shape, [layer])
         return model, KerasPredictor(model, schema)
 
-    def _gates(self, rows: Rows) -> Gates:
+    def _gates(self, rows: Rows, columns: Sequence[Column]) -> Gates:
         settings, schema = self.job.settings, self.job.data.schema
-        columns = schema.columns or [Column(str(index)) for index in range(schema.input_size)]
         fills = [_short_median(cells) for cells in rows.codes.T]
         if not (terms := candidates(rows, columns, fills)):
             raise InputError(
@@ -91,13 +91,12 @@ class RuleTrainer(GrowingTrainer):
         any_gate = Condition((terms[0],), float(terms[0].values(rows.codes).min()))
         return gates or rounded({0: greedy.get(0, any_gate)}, rows)
 
-    def _leaves(self, gates: Gates) -> np.ndarray:
+    def _leaves(self, gates: Gates, bins: MeanBins) -> np.ndarray:
         """Rounded means, or the classes' shares with one more row that is like all the rows."""
         schema, split, shape = self.job.data.schema, self.job.data.train, shape_of(gates)
-        leaves = np.concatenate([leaves_reached(gates, shape, x) for x, _ in split.batches(65536)])
-        weights = (
-            np.ones(len(split)) if split.weights is None else split.weights / split.weights.mean()
-        )
+        batches = (bins.binned(codes) for codes, _ in split.batches(_SEARCHED_ROWS))
+        leaves = np.concatenate([leaves_reached(gates, shape, codes) for codes in batches])
+        weights = _weights(split)
         if schema.is_classification:
             counts = np.zeros((shape.num_leaves, schema.outputs))
             np.add.at(counts, (leaves, split.targets), weights)
@@ -105,8 +104,18 @@ class RuleTrainer(GrowingTrainer):
             return np.asarray(counts / counts.sum(axis=1, keepdims=True))
         targets = split.targets.astype(np.float64) - (schema.origin or 0)
         sizes, sums = Rows(leaves, targets, weights).totals(leaves, shape.num_leaves)
-        means = zip((sums / sizes[:, None]).T, targets.std(axis=0), strict=True)
-        return np.stack([own.round(_places(spread)) for own, spread in means], axis=1)
+        return np.asarray(_short_mean(sums / sizes[:, None], targets.std(axis=0)))
+
+
+def _weights(split: Split) -> np.ndarray:
+    weights = np.ones(len(split)) if split.weights is None else split.weights.astype(np.float64)
+    return np.asarray(weights / weights.mean())
+
+
+@np.vectorize
+def _short_mean(mean: float, spread: float) -> float:
+    """A mean that is small beside the spread still keeps three digits."""
+    return round(float(mean), _places(min(spread, abs(mean))))
 
 
 def _short_median(cells: np.ndarray) -> float:
