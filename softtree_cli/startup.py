@@ -4,7 +4,6 @@ import inspect
 import io
 import logging
 import os
-import platform
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -81,9 +80,6 @@ def _set_environment() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack users' letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
-        # TensorFlow turns it on only for the newest CPUs, and convolutions gain on others too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("NO_GCE_CHECK", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
