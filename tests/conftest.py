@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -18,6 +19,12 @@ if keras.backend.backend() == "tensorflow":
     from keras_softtree.training import choose_devices
 
     choose_devices(2)
+
+
+def pytest_collection_finish():
+    """Tracing makes so many objects that collecting as usual would take a sixth of the time."""
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)
