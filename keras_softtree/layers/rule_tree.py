@@ -17,6 +17,10 @@ from keras_softtree.trees.splits import HardSplits
 _NO_TERM = Term(0, 0.0, members=())
 
 
+def _floats(values: np.ndarray) -> Tensor:
+    return ops.array(values.astype(np.float32))
+
+
 @final
 @keras.saving.register_keras_serializable(package="keras_softtree")
 class RuleTree(TreeLayer):
@@ -91,16 +95,16 @@ class RuleTree(TreeLayer):
 
         cells = ops.take(rows, np.array([term.column for term in terms], np.int32), axis=1)
         present = is_present(cells)
-        values = ops.where(present, cells - centre, (fill - centre).astype(np.float32))
+        values = ops.where(present, cells - _floats(centre), _floats(fill - centre))
         tables = [term.table() for term in terms]
         ends = np.cumsum([len(table) for table in tables], dtype=np.int32)
         zeros = np.r_[0, ends[:-1]].astype(np.int32) - MISSING
-        codes = ops.minimum(ops.maximum(values, -1.0), (ends - 1 - zeros).astype(np.float32))
-        places = ops.cast(ops.where(present, codes, float(MISSING)), "int32") + zeros
-        flags = ops.take(np.concatenate(tables, dtype=np.float32), places)
-        products = ops.where(is_set, flags, values) * weight.astype(np.float32)
+        codes = ops.minimum(ops.maximum(values, -1.0), _floats(ends - 1 - zeros))
+        places = ops.cast(ops.where(present, codes, float(MISSING)), "int32") + ops.array(zeros)
+        flags = ops.take(_floats(np.concatenate(tables)), places)
+        products = ops.where(is_set, flags, values) * _floats(weight)
         sums = ops.sum(ops.reshape(products, (-1, len(gates), count)), axis=2)
-        return sums > bounds.astype(np.float32)
+        return sums > _floats(bounds)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.values_per_row)
