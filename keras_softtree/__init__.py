@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         set_routing,
     )
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 
 __all__ = [
     "AnnealTemperature",

@@ -22,11 +22,12 @@ TABLE_CHOICES = (
 """The settings that say how a table is read."""
 
 _OTHER_BACKBONES = f"{HUB_PREFIX}OWNER/NAME, a preset's folder, a run or a .keras file"
+_SIGNS = {"up": 1, "1": 1, "down": -1, "-1": -1}
 _MODEL_IN_MEMORY = "<Keras model"
 _TABLE_IN_MEMORY = "<DataFrame"
 _OFF_IN_OLDER_RECORDS = (
     *("test_fraction", "last_rows", "threshold", "class_weight"),
-    *("pretrained", "fine_tune", "cutout"),
+    *("pretrained", "fine_tune", "cutout", "boosting_rounds"),
 )
 
 
@@ -103,6 +104,28 @@ def _check_threshold(name: str, value: Any) -> str | float:
     with suppress(ValueError):
         value = float(value) if isinstance(value, str) else value
     return check_number(name, value, 0, 1, "()")
+
+
+def monotone_signs(pairs: Iterable[str]) -> dict[str, int]:
+    """
+    >>> monotone_signs(["rooms=up", "age = Down"])
+    {'rooms': 1, 'age': -1}
+    """
+    signs: dict[str, int] = {}
+    for pair in pairs:
+        column, _, word = (part.strip() for part in pair.rpartition("="))
+        if not column or not (sign := _SIGNS.get(word.lower())):
+            raise InputError(f"`monotone` takes COLUMN=up or COLUMN=down. Received: {pair!r}.")
+        if signs.setdefault(column, sign) != sign:
+            raise InputError(f"`monotone` has '{column}' both up and down.")
+    return signs
+
+
+def _check_monotone(name: str, value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        value = [f"{column}={direction}" for column, direction in value.items() if direction != 0]
+    signs = monotone_signs(_check_names(name, value))
+    return tuple(f"{column}={'up' if sign > 0 else 'down'}" for column, sign in signs.items())
 
 
 def _check_size(name: str, value: Any) -> tuple[int, ...]:
@@ -232,7 +255,8 @@ class _Fields(Generic[Unset]):
         0, (50, 100, 200))
     head: str | Unset = _option(
         _MODEL, _NAME,
-        "The model after the backbone. Default: tree or, for many classes, class-tree.")
+        "The model after the backbone. Default: forest for a table, and otherwise tree or, for "
+        "many classes, class-tree.")
     depth: int | Unset = _option(
         _MODEL, _integer(1, MAX_DEPTH), f"Levels of gates, 1 to {MAX_DEPTH}.", search=(3, 4, 5, 6))
     leaves: str | Unset = _option(
@@ -252,13 +276,27 @@ class _Fields(Generic[Unset]):
         _MODEL, _integer(1, 16), "Most terms in the condition of a rule.", search=(1, 2, 3, 4))
 
     num_trees: int | Unset = _option(
-        _FORESTS, _integer(1, 100_000), "Trees in a forest, or rounds of boosting.",
+        _FORESTS, _integer(1, 100_000), "Trees in a forest, or XGBoost's rounds.",
         search=(16, 32, 64, 128))
     feature_fraction: float | Unset = _option(
         _FORESTS, _UP_TO_ONE, "Share of the features for each tree, or each random forest split.",
         search=(0.25, 0.5, 1.0))
     row_fraction: float | Unset = _option(
         _FORESTS, _UP_TO_ONE, "Share of the rows for each tree.", search=(0.5, 0.75, 1.0))
+    boosting_rounds: int | Unset = _option(
+        _FORESTS, _integer(0, 100_000), "Most hard trees to add to a table's soft forest.",
+        0, (300, 600, 1200))
+    monotone: Any = _option(
+        _FORESTS, Kind(list[str], _check_monotone),
+        "COLUMN=up or COLUMN=down: the prediction may only rise, or only fall, with this column. "
+        "Repeat for more.", (), None)
+    loss: str | None = _option(
+        _FORESTS, _choice("squared", "poisson", "quantile"),
+        "For regression. poisson is for counts. Default: squared.", search=None)
+    quantile: float | Unset = _option(
+        _FORESTS, Kind(float, partial(check_number, low=0, high=1, ends="()")),
+        "Predict this quantile of the target, such as 0.9. With the quantile loss alone, 0.5.",
+        search=None)
     min_leaf_rows: int | Unset = _option(
         _FORESTS, _integer(1), "Fewest training rows in a leaf.", 1, (1, 5, 20))
     stop_purity: float | Unset = _option(

@@ -36,6 +36,7 @@ OUTPUTS3 = json.loads((FORMAT3 / "outputs.json").read_text())
 FORMAT4 = STORED / "format4"
 FAST = STORED / "fast"
 FORMAT5 = STORED / "format5"
+FORMAT6 = STORED / "format6"
 
 
 def drawings():
@@ -116,6 +117,16 @@ def test_an_older_search_goes_on_with_the_default_backbone_of_its_time(tmp_path)
     (folder / "search.json").write_text(json.dumps(record))
     tune("digits", folder, max_trials=2, resume=True)
     assert Run(folder / "trials/defaults/run").settings["backbone"] == "conv"
+
+
+def test_an_older_search_of_a_table_goes_on_with_a_single_tree(tmp_path):
+    settings = Settings(target="kind", head="tree", epochs=1, keep_probability=1)
+    record = tune(pets(), tmp_path, settings, {"depth": [1, 2]}, max_trials=1).record
+    del record["settings"]["boosting_rounds"]
+    record["settings"]["head"], record["format_version"] = None, 4
+    (tmp_path / "search.json").write_text(json.dumps(record))
+    tune(pets(), tmp_path, max_trials=2, resume=True)
+    assert [Run(path).settings["head"] for path in tmp_path.glob("trials/*/run")] == ["tree"] * 2
 
 
 def test_an_older_run_behind_a_classifier_resumes_with_all_of_it(tmp_path):
@@ -314,6 +325,16 @@ def test_rules_of_format_five_keep_their_answers(name):
     answers = [row["prediction"] for row in predict(FORMAT5 / name, loans(40, 1))]
     assert_allclose(answers, expected, rtol=1e-6)
     assert " training rows, RMSE " in export_rules(FORMAT5 / "rules")
+
+
+@pytest.mark.parametrize("name", ["forest", "forest.tflite", "unfinished"])
+def test_a_boosted_forest_of_format_six_keeps_its_answers(name, tmp_path):
+    path, expected = FORMAT6 / name, json.loads((FORMAT6 / "outputs.json").read_text())
+    if name == "unfinished":
+        path = train(loans(), shutil.copytree(path, tmp_path / "run"), resume=True).path
+    answers = [row["prediction"] for row in predict(path, loans(40, 1))]
+    assert_allclose(answers, expected, rtol=0.05 if name == "unfinished" else 1e-5)
+    assert "pinball_loss" in evaluate(path, loans(40, 1))
 
 
 def test_cart_of_format_four_prints_its_rules():

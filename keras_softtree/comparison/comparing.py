@@ -75,6 +75,8 @@ def compare(
     folder, settings = Path(out), settings or Settings()
     if settings.head is not None:
         raise InputError("Name the heads to compare with `heads`.")
+    if settings.quantile is not None or settings.loss == "quantile":
+        raise InputError("Only the forest predicts a `quantile`, so there is nothing to compare.")
     for extra in filter(None, (head_named(name).extra for name in heads or ())):
         require_extra(extra)
     writing.check_destination(folder, RECORD, resume, ", or use `resume=True`")

@@ -47,6 +47,8 @@ class Schema:
     """For large targets that differ little: the head predicts their differences from these."""
     threshold: float | None = field(default=None, compare=False)
     """With two classes, the probability above which the second is predicted, if not a half."""
+    quantile: float | None = field(default=None, compare=False)
+    """The quantile of the target that is predicted, if not its mean."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Schema":
@@ -70,6 +72,7 @@ class Schema:
             delimiter=content.get("delimiter"),
             origin=(origin := content.get("origin")) and tuple(map(float, origin)),
             threshold=content.get("threshold"),
+            quantile=content.get("quantile"),
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -18,19 +18,14 @@ from keras_softtree.data.store import RowStore
 from keras_softtree.data.tables import reading
 from keras_softtree.errors import InputError
 from keras_softtree.estimators.inputs import as_table, as_weights
-from keras_softtree.heads import head_named
+from keras_softtree.estimators.predicting import OutputPredictor
 from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.progress import bars_only
-from keras_softtree.rules import RuleSet
-from keras_softtree.runtime import require_tensorflow, without_tf32
+from keras_softtree.runtime import require_tensorflow
 from keras_softtree.scoring.importance import shuffled_columns
-from keras_softtree.scoring.keras_predictor import KerasPredictor
-from keras_softtree.scoring.leaves import leaf_figures
+from keras_softtree.trainers.trainer import TrainingResult
 from keras_softtree.training import Settings
 from keras_softtree.training.preparing import prepare
-
-_PREDICTED_ROWS = 1024
-_ROW_MULTIPLE = 64
 
 
 class Estimator(BaseEstimator):
@@ -45,7 +40,6 @@ class Estimator(BaseEstimator):
     """
 
     _head: str
-    _origin: tuple[float, ...] | None = None
     random_state: Any
 
     def fit(
@@ -104,17 +98,14 @@ class Estimator(BaseEstimator):
                 Dataset("X", schema, rows, validation, None), settings, may_use_xla=False
             )
             result, data = trainer.train(), trainer.job.data
-        predictor = result.predictor or KerasPredictor(result.model, data.schema)
-        rises = shuffled_columns(predictor, data.validation or data.train)
+        self._predictor, self.history_ = OutputPredictor(result.model, data.schema), result.history
+        rises = shuffled_columns(self._predictor, data.validation or data.train)
         shares = np.array([max(rises[first.name], 0) for first, _ in sources(columns)])
         self.feature_importances_ = shares / (shares.sum() or 1)
-        self._coded_model, self.history_ = result.model, result.history
-        self._columns, self._origin = data.schema.columns, schema.origin
-        if head_named(self._head).has_rules:
-            figures = leaf_figures(
-                predictor, {"training": data.train, "validation": data.validation}
-            )
-            self._rules = RuleSet(result.model.layers[-1].splits(), data.schema, figures)
+        self._keep(result, data)
+
+    def _keep(self, result: TrainingResult, data: Dataset) -> None:
+        """Store whatever else this kind of estimator needs from training."""
 
     def _split(self, codes: np.ndarray, y: Any, weights: Any, schema: Schema, name: str) -> Split:
         targets = self._targets(y, schema)
@@ -126,9 +117,7 @@ class Estimator(BaseEstimator):
     @property
     def model_(self) -> keras.Model:
         check_is_fitted(self)
-        return with_columns(
-            self._coded_model, Schema((), None, None, 0, self._columns, origin=self._origin)
-        )
+        return with_columns(self._predictor.model, self._predictor.schema)
 
     def _schema_for(self, y: Any) -> Schema:
         """The task, from the training targets. It has no columns yet."""
@@ -140,15 +129,10 @@ class Estimator(BaseEstimator):
     def _weighed(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
         return weights
 
-    @without_tf32()
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        codes = reading.read_codes(as_table(self, X, reset=False), self._columns or (), None)
-        # The last rows of an odd-sized batch are rounded differently, so order would matter.
-        padded = np.pad(codes, ((0, -len(codes) % _ROW_MULTIPLE), (0, 0)))
-        starts = range(0, len(padded), _PREDICTED_ROWS)
-        outputs = [self._coded_model(padded[i : i + _PREDICTED_ROWS]) for i in starts]
-        return np.concatenate(outputs, dtype=np.float64)[: len(codes)] + (self._origin or 0)
+        table, columns = as_table(self, X, reset=False), self._predictor.schema.columns or ()
+        return self._predictor(reading.read_codes(table, columns, None)).outputs
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")

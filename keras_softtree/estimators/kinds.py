@@ -47,6 +47,8 @@ class _Forest(_Soft):
     num_trees: int | None = None
     feature_fraction: float | None = None
     row_fraction: float | None = None
+    boosting_rounds: int | None = None
+    monotone: Any = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -70,11 +72,15 @@ class SoftTreeRegressor(_Tree, Regressor):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SoftForestClassifier(_Classes, _Forest, Classifier):
-    """A soft forest for classes."""
+    """Soft and boosted trees for classes."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SoftForestRegressor(_Forest, Regressor):
-    """A soft forest for one or more numeric targets."""
+    """Soft and boosted trees for one or more numeric targets."""
+
+    loss: str | None = None
+    quantile: float | None = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -37,7 +37,8 @@ class TreeModel:
         if not has_single_tree(loaded):
             raise InputError(
                 f"This needs a model with a SoftTree, a ClassTree, rules or a CART tree. "
-                f"'{self.model.name}' has none, or a forest. A dense head can be converted."
+                f"'{self.model.name}' has none, or a forest. A dense head can be converted. "
+                "For a table, train with `head='tree'`."
             )
         self.schema = loaded.flat_schema()
         call = self.call(tf.zeros((1, *self.schema.input_shape)))

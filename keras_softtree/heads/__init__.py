@@ -29,8 +29,18 @@ def head_name(settings: Settings, schema: Any = None) -> str:
     tree_only = set(tree.HEAD.options) - set(class_tree.HEAD.options)
     needs_tree = settings.given().keys() & tree_only or settings.recipe == "paper"
     needs_tree = needs_tree or settings.hierarchy == "none"
+    if not settings.gates and _gets_forest(settings, schema):
+        return "forest"
     many_classes = schema is not None and class_tree.HEAD.suits(schema)
     return "class-tree" if settings.gates or (many_classes and not needs_tree) else "tree"
+
+
+def _gets_forest(settings: Settings, schema: Any) -> bool:
+    """A table does, unless an option is for a single tree. Unread data may yet be a table."""
+    of_tree, of_forest = set(tree.HEAD.options), set(forest.HEAD.options)
+    if settings.given().keys() & (of_tree - of_forest) or settings.recipe == "paper":
+        return False
+    return bool(schema.is_table) if schema else any(map(settings.asks_for, of_forest - of_tree))
 
 
 def head_for(settings: Settings, schema: Any = None) -> Head:

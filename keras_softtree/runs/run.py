@@ -14,8 +14,9 @@ from keras_softtree.errors import InputError
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 5
-"""2 added a table's columns, 3 the hierarchy, 4 how cells are read, and 5 each column's extent.
+FORMAT_VERSION = 6
+"""2 added a table's columns, 3 the hierarchy, 4 how cells are read, 5 each column's extent, and 6
+boosted forests and quantiles.
 
 All open as they are.
 """

@@ -85,7 +85,9 @@ def check_same(
 ) -> None:
     """Refuse to resume with other data, settings or loss than a record's."""
     check_same_data(folder, stored, wanted["data"]["fingerprint"])
-    before, now = ({"loss": each.get("loss"), **each["settings"]} for each in (stored, wanted))
+    before, now = (
+        {"the Keras loss": each.get("loss"), **each["settings"]} for each in (stored, wanted)
+    )
     changed = [
         f"{name} was {before[name]!r} and is now {value!r}"
         for name, value in now.items()

@@ -38,6 +38,10 @@ def score(
     if names is None:
         centred = targets - np.average(targets.astype(np.float64), 0, split.weights)
         variance = np.average(np.square(centred).mean(axis=1), 0, split.weights)
+        if (level := schema.quantile) is not None:
+            constant = np.quantile(centred, level, 0, method="inverted_cdf", weights=split.weights)
+            losses = pinball(centred - constant, level).mean(axis=1)
+            figures["baseline_pinball_loss"] = float(np.average(losses, 0, split.weights))
         return figures | {"baseline_rmse": math.sqrt(variance)}
     sizes = np.bincount(targets, split.weights)
     figures["baseline_error_percent"] = float(100 * (sizes.sum() - sizes.max()) / sizes.sum())
@@ -69,7 +73,7 @@ def running_score(
         answers = predictor(inputs)
         if on_batch:
             on_batch(answers)
-        rows = _class_rows(answers, targets, schema) if classes else _value_rows(answers, targets)
+        rows = (_class_rows if classes else _value_rows)(answers, targets, schema)
         if brier and classes:
             one_hot = targets[:, None] == np.arange(answers.outputs.shape[1])
             rows["brier"] = np.square(answers.outputs - one_hot).sum(axis=1)
@@ -89,14 +93,23 @@ def running_score(
 
 
 def headline(figures: dict[str, Any]) -> float:
-    """The error, or the RMSE."""
-    return float(figures["error_percent" if "error_percent" in figures else "rmse"])
+    """The error, the RMSE or, for a quantile, the pinball loss."""
+    return float(figures["error_percent" if "error_percent" in figures else ranked_by(figures)])
+
+
+def pinball(residuals: Any, level: float) -> Any:
+    """The loss that is lowest for a quantile, from arrays or tensors of target minus prediction.
+
+    >>> pinball(np.array([4, -4]), 0.75).tolist()
+    [3.0, 1.0]
+    """
+    return abs(residuals) / 2 + (level - 0.5) * residuals
 
 
 def ranked_by(figures: dict[str, Any]) -> str:
     """The figure to rank models by. With a rare class, "always no" would win on the plain error."""
     if "error_percent" not in figures:
-        return "rmse"
+        return "pinball_loss" if "pinball_loss" in figures else "rmse"
     sizes = [own["rows"] for own in figures.get("per_class", {}).values()]
     return "balanced_error_percent" if has_rare_class(sizes) else "error_percent"
 
@@ -127,12 +140,15 @@ def _class_rows(answers: Answers, labels: np.ndarray, schema: Schema) -> dict[st
     return rows
 
 
-def _value_rows(answers: Answers, targets: np.ndarray) -> dict[str, np.ndarray]:
+def _value_rows(answers: Answers, targets: np.ndarray, schema: Schema) -> dict[str, np.ndarray]:
     wanted = targets.astype(np.float64)
     rows = {
         "rmse": np.square(answers.outputs - wanted).mean(axis=1),
         "mae": np.abs(answers.outputs - wanted).mean(axis=1),
     }
+    if schema.quantile is not None:
+        rows["pinball_loss"] = pinball(wanted - answers.outputs, schema.quantile).mean(axis=1)
+        rows["covered_percent"] = (wanted <= answers.outputs).mean(axis=1)
     if answers.one_path is not None and answers.mixture is not None:
         rows["one_path_rmse"] = np.square(answers.one_path - wanted).mean(axis=1)
         gap = answers.one_path.astype(np.float64) - answers.mixture

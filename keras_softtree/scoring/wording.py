@@ -21,6 +21,9 @@ _LABELS = {
     "rmse": "RMSE",
     "baseline_rmse": "RMSE of the mean",
     "mae": "Mean absolute error",
+    "pinball_loss": "Pinball loss",
+    "baseline_pinball_loss": "Pinball loss of a constant",
+    "covered_percent": "Targets at or below the prediction",
     "one_path_error_percent": "Error along one path",
     "one_path_rmse": "RMSE along one path",
     "path_agreement_percent": "One path agrees with the mixture",
@@ -38,6 +41,7 @@ RANKED_LABELS = {
     "error_percent": "error, %",
     "balanced_error_percent": "balanced error, %",
     "rmse": "RMSE",
+    "pinball_loss": "pinball loss",
 }
 
 _NO_TEST = {
@@ -56,7 +60,7 @@ def summary(figures: dict[str, Any]) -> str:
     """The headline figure in words, with the balanced error if the classes are uneven."""
     value = headline(figures)
     if "error_percent" not in figures:
-        return f"RMSE {value:.5g}"
+        return f"{RANKED_LABELS[ranked_by(figures)]} {value:.5g}"
     sizes = [own["rows"] for own in _classes_with_rows(figures).values()]
     if sizes and max(sizes) > 2 * min(sizes):
         return f"error {value:.2f}% (balanced {figures['balanced_error_percent']:.2f}%)"
@@ -94,7 +98,7 @@ def class_table(figures: dict[str, Any]) -> list[str]:
 def cautions(figures: dict[str, Any], model: str = "The model") -> list[str]:
     """Sentences on rows that are no test, and on a model that is constant or skips a class."""
     sentences, classes = [], _classes_with_rows(figures)
-    baseline = figures.get("baseline_error_percent", figures.get("baseline_rmse"))
+    baseline = figures.get(f"baseline_{ranked_by(figures)}")
     if ranked_by(figures) == "balanced_error_percent":
         baseline = 100 * (1 - 1 / len(classes))
     if "split" in figures:
@@ -102,6 +106,7 @@ def cautions(figures: dict[str, Any], model: str = "The model") -> list[str]:
     if baseline and figures[ranked_by(figures)] >= baseline * (1 - 1e-9):
         commonest = max(classes, key=lambda name: classes[name]["rows"], default=None)
         answer = f"the commonest class, '{commonest}'" if classes else "the mean"
+        answer = "one number" if "pinball_loss" in figures else answer
         sentences.append(f"{model} is no better than always answering {answer}.")
     if skipped := [f"'{name}'" for name, own in classes.items() if not own["predicted"]]:
         sentences.append(f"{model} never predicts {listing(skipped)} on these rows.")

@@ -115,7 +115,8 @@ class SoftTreeHyperModel(keras_tuner.HyperModel):
             trained, figures = run.model, run.metrics["validation"]
         logs = keras_logs({f"validation_{name}": value for name, value in figures.items()})
         # The shape of a grown tree depends on the seed, and `build` has the first one.
-        if execution == 0 or (has_epochs and not settings.soften):
+        is_grown = not has_epochs or settings.soften or run.settings["boosting_rounds"]
+        if execution == 0 or not is_grown:
             last = keras.callbacks.CallbackList(
                 [c for c in callbacks if c not in own], model=trained
             )

@@ -24,8 +24,9 @@ from keras_softtree.search.workers import run_workers
 from keras_softtree.settings import Settings
 from keras_softtree.training.preparing import load_for
 
-FORMAT_VERSION = 4
-"""4 added the trial of the defaults, and has another default backbone."""
+FORMAT_VERSION = 5
+"""4 added the trial of the defaults, and has another default backbone. 5 has another
+default head for tables."""
 RECORD = "search.json"
 DEFAULT_TRIALS = 12
 
@@ -47,6 +48,10 @@ class Search:
             raise InputError(f"{self.path / RECORD} is damaged: {error!r}") from error
         if self.record["format_version"] < 4 and self.schema.is_image:  # The default of that time.
             self.settings["backbone"] = self.settings.get("backbone") or "conv"
+        if self.record["format_version"] < 5 and self.schema.is_table and "head" not in self.space:
+            has_gates = self.settings.get("gates") or "gates" in self.space
+            default = "class-tree" if has_gates else "tree"
+            self.settings["head"] = self.settings.get("head") or default
 
     @property
     def trials(self) -> list[dict[str, Any]]:

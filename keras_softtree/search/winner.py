@@ -10,6 +10,7 @@ from keras_softtree.opening import open_predictor
 from keras_softtree.progress import note
 from keras_softtree.runs import Run
 from keras_softtree.scoring import always_the_same, ranked_by
+from keras_softtree.scoring.metrics import pinball
 from keras_softtree.scoring.predictor import outputs_for
 from keras_softtree.search import trials
 
@@ -50,6 +51,8 @@ def is_real_gain(gains: np.ndarray, rivals: int) -> bool:
 def _row_losses(run: Run, split: Split) -> np.ndarray:
     """Each row's part in the figure that trials are ranked by."""
     outputs, targets = outputs_for(open_predictor(run), split), split.targets
+    if run.schema.quantile is not None:
+        return np.asarray(pinball(targets - outputs, run.schema.quantile).mean(axis=1))
     if not split.has_classes:
         return np.square(outputs - targets.astype(np.float64)).mean(axis=1)
     balanced = ranked_by(run.metrics["validation"]) == "balanced_error_percent"

@@ -15,24 +15,26 @@ from keras_softtree.layers.table_features import Feature
 _FITTING_ROWS = 100_000
 # Cells further from the median than this many times the middle 90% are clipped.
 _FENCE = 4
-_MOST_BINS = 24
-_BINS_IN_ALL = 400
+# For each column, and in all.
+_MOST_BINS = {"binned": (24, 400), "few_bins": (12, 120)}
 _FEWEST_BIN_ROWS = 16
 _FLAGS_BESIDE_MEANS = 16
 
 
 def fit_features(split: Split, schema: Schema, style: str) -> list[Feature]:
-    """One-hot categories, and numbers in one of three styles.
+    """One-hot categories, and numbers in one of four styles.
 
     - `"raw"`: unchanged, for classic trees, which handle missing values themselves.
     - `"scaled"`: standardised, so that a gate is linear in each column and can be read.
     - `"binned"`: also as one ramp for each bin, so that a gate can bend with each column. That is
       the piecewise linear encoding of Gorishniy, Rubachev and Babenko (2022).
+    - `"few_bins"`: the same with fewer ramps, beside hard trees that take the sharp steps.
     """
     assert schema.columns is not None
     sample = split.sample(_FITTING_ROWS)
     numeric = sum(column.categories is None for column in schema.columns)
-    bins = min(_MOST_BINS, _BINS_IN_ALL // max(numeric, 1)) if style == "binned" else 0
+    for_each, in_all = _MOST_BINS.get(style, (0, 0))
+    bins = min(for_each, in_all // max(numeric, 1))
     features, classes = [], schema.is_classification
     for index, (column, cells) in enumerate(zip(schema.columns, sample.inputs().T, strict=True)):
         missing = np.isnan(cells)

@@ -39,7 +39,7 @@ class Learner:
         settings, data, devices = job.settings, job.data, job.devices
         self.job, self.settings, self.devices = job, settings, devices
         self.batches = Batches(data.train, settings, single_steps=watches_batches(job.callbacks))
-        self.scaling = TargetScaling.of(data)
+        self.scaling = TargetScaling.of(data, settings.loss)
         self._loss = TrainingLoss(job, self.scaling)
         self._schedule = (
             None
@@ -146,7 +146,7 @@ class Learner:
         return float(tf.convert_to_tensor(rate))
 
     def validate(self) -> dict[str, Any]:
-        split, own_loss = self.job.data.validation, self.job.loss is not None
+        split, own_loss = self.job.data.validation, not self._loss.is_usual
         assert split is not None
         self.model()  # Brings the predictor's weights up to date.
         answers: list[Answers] = []

@@ -20,6 +20,10 @@ def kept_epoch(history: History, validation_rows: int) -> int:
         loss = row.get("validation_loss", row.get("validation_brier"))
         loss = row["validation_rmse"] ** 2 if loss is None else loss
         best = min(best, loss)
-        if loss <= best + abs(best) * 0.5 / math.sqrt(validation_rows):
+        if is_about_as_good(loss, best, validation_rows):
             kept = epoch
     return kept
+
+
+def is_about_as_good(loss: float, best: float, validation_rows: int) -> bool:
+    return loss <= best + abs(best) * 0.5 / math.sqrt(validation_rows)

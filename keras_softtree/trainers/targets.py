@@ -1,6 +1,7 @@
 """The targets as training sees them, and the loss that compares them with the outputs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from keras_softtree.data import Dataset
 from keras_softtree.errors import InputError, one_line
+from keras_softtree.scoring.metrics import pinball
 from keras_softtree.trainers.trainer import Job
 
 
@@ -20,13 +22,20 @@ class TargetScaling(NamedTuple):
     active: bool
     origin: tuple[float, ...] | None = None
     """The schema's. The mean, and a head's outputs, are counted from it."""
+    is_exponential: bool = False
+    """Whether the head ends in `exp`, for counts. They are only divided, by their mean."""
 
     @classmethod
-    def of(cls, data: Dataset) -> "TargetScaling":
+    def of(cls, data: Dataset, loss: str | None = None) -> "TargetScaling":
         if data.schema.is_classification:
             ones = np.ones(data.schema.outputs, np.float32)
             return cls(0 * ones, ones, False)
         values = data.train.targets.astype(np.float64) - (data.schema.origin or 0)
+        if loss == "poisson":
+            _check_counts(data)
+            # Rare counts are left as they are: their few events should make for cautious leaves.
+            means = np.maximum(values.mean(axis=0), min(values.max(), 1)).astype(np.float32)
+            return cls(0 * means, means, True, is_exponential=True)
         spread = np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
         return cls(
             values.mean(axis=0).astype(np.float32),
@@ -43,24 +52,40 @@ class TargetScaling(NamedTuple):
     def restore(self, values: Any) -> Any:
         return values * self.spread + self.mean
 
+    @property
+    def of_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The factor and the offset that do what `restore` does, before the head's activation."""
+        if self.is_exponential:
+            return np.ones_like(self.spread), np.log(self.spread)
+        return self.spread, self.mean
+
     def fold_into(self, model: keras.Model) -> keras.Model:
         """Change the last layer's weights, so that the model answers in the targets' own units."""
         if self.active:
             part = getattr(model.layers[-1], "leaves", model.layers[-1])
+            factor, offset = self.of_scores
             offsets = part.bias if hasattr(part, "bias") else part.kernel
             if offsets is not part.kernel:
                 kernel = part.kernel.numpy()
-                part.kernel.assign(
-                    kernel * (self.spread[:, None] if kernel.ndim == 3 else self.spread)
-                )
-            offsets.assign(self.restore(offsets.numpy()))
+                part.kernel.assign(kernel * (factor[:, None] if kernel.ndim == 3 else factor))
+            offsets.assign(offsets.numpy() * factor + offset)
         return model
 
 
+def _check_counts(data: Dataset) -> None:
+    lowest = min(split.targets.min() for split in (data.train, data.validation) if split)
+    if lowest < 0 or not data.train.targets.any(axis=0).all():
+        found = f"one is {lowest:g}" if lowest < 0 else "all are zero"
+        raise InputError(f"The Poisson loss needs targets of zero or more, and {found}.")
+    if data.schema.origin:
+        raise InputError("These targets are large and differ little. Use the squared loss.")
+
+
 class TrainingLoss:
-    """Cross-entropy, the squared error, or the user's own loss.
+    """Cross-entropy, the squared error, the `loss` of the settings, or the user's own.
 
     Attributes:
+        is_usual: Whether it is one of the first two.
         compiled: The loss to compile. It takes the targets that `encode` returns.
     """
 
@@ -69,6 +94,13 @@ class TrainingLoss:
         self._smoothing, self._sparse = job.settings.label_smoothing, False
         classes = self._schema.is_classification
         self.compiled: Any = "categorical_crossentropy" if classes else "mean_squared_error"
+        self.is_usual = job.loss is None and job.settings.loss in (None, "squared")
+        if job.loss is None and not self.is_usual:
+            level = job.settings.quantile
+            self._own = _poisson_deviance if level is None else partial(_pinball_loss, level)
+            self.compiled = self._in_own_units(
+                self._baseline(job.data.train.sample(20_000).targets)
+            )
         if job.loss is None:
             return
         try:
@@ -81,7 +113,10 @@ class TrainingLoss:
             if not classes and not np.isfinite(
                 self.own_value(targets, targets - 6 * scaling.spread)
             ):
-                raise ValueError("it is undefined for low outputs, and the heads can go negative.")
+                raise ValueError(
+                    "it is undefined for low outputs, and the heads can go negative. "
+                    "For counts, use the setting `loss='poisson'`."
+                )
         except (ValueError, TypeError, tf.errors.OpError) as error:
             raise InputError(
                 f"The loss does not fit this {self._schema.task} task: {one_line(error)}"
@@ -114,6 +149,7 @@ class TrainingLoss:
         answer = (
             self._scaling.mean if self._scaling.active else np.full(width, 1 / width, "float32")
         )
+        answer = targets.mean(axis=0) if self._scaling.is_exponential else answer
         answer = answer + np.array(self._scaling.origin or 0)
         return self.own_value(targets, np.tile(answer, (len(targets), 1)))
 
@@ -143,6 +179,16 @@ class TrainingLoss:
             )
 
         return loss
+
+
+def _poisson_deviance(counts: Any, means: Any) -> Any:
+    """Half of it. Unlike Keras's Poisson loss, it is zero for a perfect answer."""
+    logs = tf.math.xlogy(counts, counts) - counts * tf.math.log(means + 1e-30)
+    return tf.reduce_mean(logs + means - counts, axis=-1)
+
+
+def _pinball_loss(level: float, targets: Any, outputs: Any) -> Any:
+    return tf.reduce_mean(pinball(targets - outputs, level), axis=-1)
 
 
 def describe_loss(loss: Any) -> str:

@@ -22,6 +22,7 @@ _OF_FINE_TUNING = (
     *("fine_tune", "epochs", "patience", "batch_size", "learning_rate", "mixed_precision"),
     *("shift", "flip", "cutout", "teacher", "distillation"),
 )
+_NOT_FOR_OWN_LOSS = ("boosting_rounds", "monotone", "loss", "quantile")
 
 
 def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = None) -> Dataset:
@@ -37,9 +38,10 @@ def load_for(data: Data | Dataset, settings: Settings, stored: Schema | None = N
             columns = tuple(replace(column, legacy=True) for column in data.schema.columns)
             return replace(data, schema=replace(data.schema, columns=columns))
         return data
+    task = settings.task or ("regression" if settings.loss or settings.quantile else None)
     dataset = load_dataset(
         data,
-        regression=None if settings.task is None else settings.task == "regression",
+        regression=None if task is None else task == "regression",
         **_picture_sizes(settings),
         jpeg_draft=stored is None or stored.jpeg_draft,
         stored=stored,
@@ -57,10 +59,17 @@ def prepare(
 ) -> Trainer:
     """Resolve the settings, and check that they can be trained."""
     refuse_unused(settings, inapplicable(settings, dataset))  # Before TensorFlow is imported.
+    if loss is not None:
+        refuse_unused(
+            settings, {k: f"`{k}` cannot go with a Keras loss." for k in _NOT_FOR_OWN_LOSS}
+        )
+        settings = replace(settings, boosting_rounds=0)
     devices = choose_devices(settings.replicas)
     resolved = resolve(settings, dataset, devices.replicas)
     data = divide(dataset, resolved)
     data = balanced(data) if resolved.class_weight == "balanced" else data
+    if resolved.quantile is not None:
+        data = replace(data, schema=replace(data.schema, quantile=resolved.quantile))
     if settings.threshold == "auto" and not data.validation:
         raise InputError("`threshold='auto'` needs validation rows, and there are none.")
     for name in ("patience", "fine_tune"):

@@ -34,6 +34,7 @@ NEEDS = {
     "last_rows": Need(
         lambda c: c.schema.is_table and not c.time, "applies only to a table, and not with `time`"
     ),
+    "boosting_rounds": Need(lambda c: c.schema.is_table, "applies only to a table"),
     "image_size": _IMAGES,
     **dict.fromkeys(
         ("shift", "flip", "cutout"),

@@ -11,7 +11,14 @@ from keras_softtree import (
     SoftForest,
     SoftTree,
 )
-from keras_softtree.layers import ClassicTrees, RuleTree, TableFeatures
+from keras_softtree.layers import (
+    BoostedForest,
+    ClassicTrees,
+    ObliviousTrees,
+    RuleTree,
+    TableFeatures,
+)
+from keras_softtree.layers.oblivious_trees import Oblivious
 from keras_softtree.layers.table_features import Feature
 from keras_softtree.trees.conditions import Condition, Term
 from keras_softtree.trees.nodes import Nodes
@@ -48,6 +55,21 @@ FEATURES = [
     Feature(2, "raw"),
 ]
 
+
+def oblivious_trees():
+    """The first asks whether x[0] > 0, then whether x[1] is 2. The second swaps those."""
+    bounds = np.array([[[0, np.inf], [1.5, 2.5]], [[1.5, 2.5], [0, np.inf]]])
+    values = np.array([[0, 0.1, 0.2, 0.3], [0, 1, 2, 3]])[..., None]
+    return ObliviousTrees.of(
+        Oblivious(np.array([[0, 1], [1, 0]]), bounds, values, np.ones(1), np.full(4, -9))
+    )
+
+
+def boosted_forest():
+    soft = SoftForest(num_trees=2, depth=2, num_classes=2, dtype="float32", seed=1)
+    return BoostedForest(TableFeatures(FEATURES[:3]), soft, oblivious_trees())
+
+
 LAYERS = {
     "gate": lambda: DropConnectGate(3, 0.5, "dropout", temperature=2, kernel_regularizer="l2"),
     "constant-leaf": lambda: ConstantLeaf(4, 2, kernel_regularizer="l1"),
@@ -67,6 +89,8 @@ LAYERS = {
     ),
     "classic-tree": classic_tree,
     "rule-tree": rule_tree,
+    "oblivious-trees": oblivious_trees,
+    "boosted-forest": boosted_forest,
     "table-features": lambda: TableFeatures(FEATURES),
 }
 

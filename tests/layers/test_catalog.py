@@ -37,6 +37,7 @@ def test_mixed_precision(name, policy):
     model = model_of(name)
     outputs = model(x)
     stays_exact = getattr(model.layers[0], "num_classes", None) or not model.trainable_weights
+    stays_exact = stays_exact or name == "boosted-forest"
     dtype = "float32" if stays_exact else policy[6:]
     assert keras.backend.standardize_dtype(outputs.dtype) == model.outputs[0].dtype == dtype
     assert_allclose(array(keras.ops.cast(outputs, "float32")), exact, atol=0.05)

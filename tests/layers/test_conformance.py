@@ -30,7 +30,8 @@ X = normal(24, 4)
 Y = X[:, :3].argmax(axis=1)
 
 WITH_DENSE = {"Dense": lambda: keras.layers.Dense(3), **LAYERS}
-del WITH_DENSE["table-features"]  # It is internal, and takes only a table's codes.
+for internal in ("table-features", "oblivious-trees", "boosted-forest"):
+    del WITH_DENSE[internal]  # It takes only a table's codes.
 HEADS = {
     "Dense": lambda units, **options: keras.layers.Dense(units, **options),
     "tree": lambda units, **options: SoftTree(depth=2, units=units, linear_leaves=True, **options),

@@ -119,3 +119,18 @@ def test_constant_leaves_start_with_a_class_each():
     assert Readable(keras.Sequential([tree])).term_weights.path_loss == 0
     too_few_leaves = Readable(keras.Sequential([SoftTree(depth=3, num_classes=10)]))
     assert too_few_leaves.term_weights.information_gain == 0
+
+
+def test_oblivious_trees_by_hand():
+    x = np.float32([[0, 1.5, 0, 0], [1, 2, 0, 0], [np.nan, 2.5, 0, 0], [1, np.nan, 0, 0]])
+    assert_allclose(array(LAYERS["oblivious-trees"]()(x)).ravel(), [1, 4.3, 3.1, 2.2], atol=1e-6)
+
+
+def test_a_boosted_forest_adds_its_hard_trees_to_the_second_logit():
+    layer, x = LAYERS["boosted-forest"](), normal(6, 4)
+    layer(x)
+    randomise(layer)
+    together, alone = (
+        np.log(array(y)) @ [-1, 1] for y in (layer(x), layer.soft(layer.features(x)))
+    )
+    assert_allclose(together - alone, array(layer.hard(x)).ravel(), atol=1e-4)

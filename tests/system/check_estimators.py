@@ -21,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("default")
     [
         estimators.SoftTreeClassifier(**SMALL),
         estimators.SoftTreeRegressor(**SMALL),
-        estimators.SoftForestClassifier(num_trees=3, **SMALL),
-        estimators.SoftForestRegressor(num_trees=3, **SMALL),
+        estimators.SoftForestClassifier(num_trees=3, boosting_rounds=10, **SMALL),
+        estimators.SoftForestRegressor(num_trees=3, boosting_rounds=10, **SMALL),
         estimators.RuleTreeClassifier(depth=2, random_state=0),
         estimators.RuleTreeRegressor(depth=2, random_state=0),
     ],

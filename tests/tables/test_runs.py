@@ -198,6 +198,7 @@ def test_training_stops_early_keeps_the_best_epoch_and_resumes(tmp_path, monkeyp
         depth=3,
         epochs=60,
         patience=4,
+        boosting_rounds=0,
         validation_fraction=0.4,
         test_fraction=0,
     )
@@ -224,6 +225,7 @@ def test_a_forest_is_tuned_on_a_table(table, tmp_path):
     assert list(json.loads((tmp_path / "search.json").read_text())["space"]) == [
         "depth",
         "feature_fraction",
+        "boosting_rounds",
     ]
     assert Run(tmp_path / "best").settings["task"] == "regression"
 

@@ -213,7 +213,7 @@ def test_a_run_is_kept_if_the_earlier_rows_alone_cannot_be_trained_on(tmp_path):
 
 
 def test_prune_scores_rows_that_neither_training_nor_pruning_used(tmp_path):
-    run = train(coin_flips(), tmp_path / "r", Settings(target="y", depth=2, epochs=2))
+    run = train(coin_flips(), tmp_path / "r", Settings(target="y", head="tree", depth=2, epochs=2))
     assert prune_run(run, coin_flips(), tmp_path / "p").after["rows"] == 80
     assert evaluate(tmp_path / "p", coin_flips())["rows"] == 80
     assert prune_run(run, coin_flips(100, seed=1), tmp_path / "q").after["rows"] == 20
