@@ -62,7 +62,6 @@ def test_neighbouring_floats_get_bins_of_their_own():
 @pytest.mark.parametrize("seed", range(3))
 def test_each_level_takes_the_question_that_a_naive_search_finds_best(seed, monkeypatch):
     monkeypatch.setattr(questions, "_NOISE", 0)
-    monkeypatch.setattr(questions, "_COLUMN_SHARE", 1)
     monkeypatch.setattr(questions, "_some_rows", lambda g, _: (np.arange(len(g)), np.ones(len(g))))
     random = np.random.default_rng(seed)
     codes, slopes = cells(random, 200).round(1), random.uniform([[-1], [0.1]], 1, (2, 200))
@@ -75,7 +74,8 @@ def test_each_level_takes_the_question_that_a_naive_search_finds_best(seed, monk
         gradients, sizes = (np.bincount(2 * leaf + question.answers(binned), x) for x in slopes)
         return np.sum(gradients**2 / (sizes + 3))
 
-    for question in questions.choose_questions(bins, binned, slopes, 3, np.zeros(3, int), random):
+    free, columns = np.zeros(3, int), np.array([2, 0, 1])
+    for question in questions.choose_questions(bins, binned, slopes, 3, free, columns, random):
         assert gain(question) == pytest.approx(max(map(gain, every)), rel=1e-4)
         leaf = 2 * leaf + question.answers(binned)
 
@@ -108,6 +108,13 @@ def test_steps_categories_and_missing_cells_are_fitted():
     train, new = (cells(np.random.default_rng(seed), 1500) for seed in (0, 1))
     predict, _ = fitted(rows_of(train, truth(train)), losses.SquaredError(), rounds=60)
     assert np.abs(predict(new)[:, 0] - truth(new)).mean() < 0.02
+
+
+def test_a_wide_tables_few_useful_columns_reach_most_trees():
+    codes = np.float32(np.random.default_rng(0).normal(size=(200, 400)))
+    bins, train = Bins([Column("x")] * 400, codes), rows_of(codes, codes[:, 7])
+    trees = boost(bins, train, None, losses.SquaredError(), np.zeros(400, int), 15, 0)
+    assert (trees.columns[-8:] == 7).any(axis=1).all()  # By chance, a quarter would have it.
 
 
 def test_weights_decide_between_rows_that_disagree():

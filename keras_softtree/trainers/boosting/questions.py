@@ -23,13 +23,14 @@ def choose_questions(
     slopes: np.ndarray,
     prior_weight: float,
     directions: np.ndarray,
+    columns: np.ndarray,
     random: np.random.Generator,
 ) -> list[Question]:
     """`cells` is `(columns, rows)` bins, and `slopes` is each row's gradient and curvature.
 
     `directions` is 1 or -1 for a column with which the output may only rise or fall, and else 0.
+    The questions are about `columns` only.
     """
-    columns = _some_columns(bins, random)
     rows, chances = _some_rows(slopes[0], random)
     slopes = slopes[:, rows] / chances
     noise = _NOISE * (slopes[0] ** 2 @ chances) / (slopes[1].sum() + prior_weight)
@@ -72,10 +73,12 @@ def choose_questions(
     return questions
 
 
-def _some_columns(bins: Bins, random: np.random.Generator) -> np.ndarray:
-    columns = random.permutation(len(bins.counts))
-    share = _COLUMN_SHARE * min(1, math.sqrt(_MANY_COLUMNS / len(columns)))
-    return columns[: round(share * len(columns) + 0.25)]
+def some_columns(uses: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Those for one tree. Of many, it gets a smaller share, and more often those that were used."""
+    columns = random.permutation(count := len(uses))
+    if count > _MANY_COLUMNS:
+        columns = np.argsort(random.exponential(size=count) / (uses + 0.02))
+    return columns[: round(_COLUMN_SHARE * min(count, math.sqrt(_MANY_COLUMNS * count)) + 0.25)]
 
 
 def _some_rows(gradients: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from keras_softtree.progress import progress_bar
 from keras_softtree.trainers.boosting.bins import Bins, Question
 from keras_softtree.trainers.boosting.losses import Loss
 from keras_softtree.trainers.boosting.monotone import made_monotone
-from keras_softtree.trainers.boosting.questions import DEPTH, choose_questions
+from keras_softtree.trainers.boosting.questions import DEPTH, choose_questions, some_columns
 from keras_softtree.trainers.stopping import is_about_as_good
 
 _LEAVES = 2**DEPTH
@@ -41,17 +41,20 @@ def boost(
     start = loss.constant(train.targets, train.weights).astype(np.float32)
     scores = [np.tile(start[:, None], len(split.codes)) for split in splits]
     trees: list[list[Question]] = []
-    leaves, kept, best = [], 0, math.inf
+    leaves, kept, best, uses = [], 0, math.inf, np.zeros(len(directions))
     with progress_bar("Boosting", rounds, 0) as advance:
         while len(trees) < min(rounds, kept + math.ceil(rounds / 4)):
             slopes = [own * train.weights for own in loss.slopes(scores[0], train.targets)]
             sketch = _one_output(slopes[0], slopes[1], random, keep_signs=bool(directions.any()))
-            tree = choose_questions(bins, cells[0], sketch, loss.prior_weight, directions, random)
+            columns, prior = some_columns(uses, random), loss.prior_weight
+            tree = choose_questions(bins, cells[0], sketch, prior, directions, columns, random)
+            uses *= 0.98
+            uses[[question.column for question in tree]] += 1
             reached = [_leaf_numbers(tree, own) for own in cells]
             gradients, sizes = (
                 np.array([np.bincount(reached[0], own, _LEAVES) for own in each]) for each in slopes
             )
-            newton = gradients / (sizes + loss.prior_weight)
+            newton = gradients / (sizes + prior)
             values = rate * loss.steps(newton, reached[0], train.targets - scores[0], train.weights)
             if (signs := directions[[question.column for question in tree]]).any():
                 values = made_monotone(values, sizes, signs)
