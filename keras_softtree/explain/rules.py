@@ -36,7 +36,7 @@ def export_rules(
     if source is None or (rules := source.rules) is None:
         raise InputError(
             "No rules give this model's answers: that takes one hard tree with a gate, and no "
-            "backbone. Train one with --head rules or --head cart."
+            "backbone. Train one with `head='rules'` or `head='cart'`."
         )
     found = find_model(model)
     if data is not None:

@@ -12,6 +12,11 @@ from keras_softtree.data.categories import MOST_FLAGS
 from keras_softtree.errors import InputError
 from keras_softtree.layers.table_features import Feature
 
+NOTHING_TO_LEARN = (
+    "There is nothing to learn from: in the training rows, every column is constant or has text "
+    "that never repeats."
+)
+
 _FITTING_ROWS = 100_000
 # Cells further from the median than this many times the middle 90% are clipped.
 _FENCE = 4
@@ -52,10 +57,7 @@ def fit_features(split: Split, schema: Schema, style: str) -> list[Feature]:
             flags.append(Feature(index, "missing", centre=float(missing.mean())))
         features += [flag._replace(centre=0.0) for flag in flags] if style == "raw" else flags
     if not features:
-        raise InputError(
-            "There is nothing to learn from: in the training rows, every column is constant or "
-            "has text that never repeats."
-        )
+        raise InputError(NOTHING_TO_LEARN)
     return features
 
 

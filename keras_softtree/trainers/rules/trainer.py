@@ -16,6 +16,7 @@ from keras_softtree.models import assemble
 from keras_softtree.scoring import Predictor
 from keras_softtree.scoring.keras_predictor import KerasPredictor
 from keras_softtree.trainers.classic import check_memory
+from keras_softtree.trainers.features import NOTHING_TO_LEARN
 from keras_softtree.trainers.growing import GrowingTrainer
 from keras_softtree.trainers.rules.mean_bins import MeanBins
 from keras_softtree.trainers.rules.rounding import rounded
@@ -72,10 +73,7 @@ class RuleTrainer(GrowingTrainer):
         settings, schema = self.job.settings, self.job.data.schema
         fills = [_short_median(cells) for cells in rows.codes.T]
         if not (terms := candidates(rows, columns, fills)):
-            raise InputError(
-                "There is nothing to learn from: in the training rows, every column is constant "
-                "or has text that never repeats."
-            )
+            raise InputError(NOTHING_TO_LEARN)
         features, plain = Features.of(terms, rows.codes), rows._replace(error_cost=0.0)
         greedy = greedy_tree(features, rows, settings.depth)
         noise = max(pruned(greedy, plain)[0], _LEAST_NOISE * plain.loss()) / len(rows.codes)
