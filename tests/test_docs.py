@@ -46,7 +46,8 @@ def test_the_readme_shows_the_shipped_trees_own_questions():
 
 
 @pytest.mark.parametrize(
-    "name", ["layers", "keras", "reading", "hierarchies", "command-line", "tables", "rules"]
+    "name",
+    ["layers", "keras", "reading", "hierarchies", "command-line", "tables", "rules", "forests"],
 )
 def test_snippets_run(name, digits_run, tmp_path, monkeypatch):
     shutil.copytree(digits_run.path, tmp_path / "runs" / "demo")
