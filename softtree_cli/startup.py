@@ -16,6 +16,7 @@ import typer
 
 from keras_softtree.errors import InputError
 from keras_softtree.importing import after_import
+from keras_softtree.settings import OPTIONS
 
 
 def library_command(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,14 +53,17 @@ def library_command(command: Callable[..., None]) -> Callable[..., None]:
 def with_flags(message: str, flags: Collection[str]) -> str:
     """Rewrite the Python arguments that a message names as the command's own flags.
 
-    >>> with_flags("Use `resume=True`, `task='regression'` or `other`.", ["resume", "task"])
-    'Use --resume, --task regression or `other`.'
+    One with a value may also be advice on how to train, whatever the command.
+
+    >>> with_flags("Use `all_rows=True`, `head='tree'`, `depth` or `other=1`.", ["all_rows"])
+    'Use --all-rows, --head tree, `depth` or `other=1`.'
     """
 
     def flag(match: re.Match[str]) -> str:
         name, value = match[1], (match[2] or "True").strip("'\"")
         spelled = f"--{name.replace('_', '-')}" + ("" if value == "True" else f" {value}")
-        return spelled if name in flags else match[0]
+        is_advice = match[2] and name in (*OPTIONS, "resume")
+        return spelled if name in flags or is_advice else match[0]
 
     return re.sub(r"`(\w+)(?:=([^`]+))?`", flag, message)
 

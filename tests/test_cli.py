@@ -88,13 +88,17 @@ def test_a_mistake_is_one_message(arguments, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_advice_on_training_names_flags_in_any_command(digits_run):
+    assert_one_message(softtree("rules", digits_run.path), "--head rules or --head cart")
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
         ("run.json", None, "is not a run"),
         ("run.json", lambda data: data[:40], "is damaged"),
         ("run.json", lambda data: data.replace(b'_version": ', b'_version": 9'), "Upgrade"),
-        ("model.keras", None, "has not finished"),
+        ("model.keras", None, "has not finished. If it was stopped, train again with --resume."),
         ("model.keras", lambda data: data[:5000], "truncated"),
         ("model.keras", lambda data: data[:50000] + bytes(9000) + data[59000:], "Cannot load"),
     ],

@@ -15,8 +15,8 @@ def groups_of(schema: Schema, min_probability: float) -> Questions:
     check_number("min_probability", min_probability, 0, 1, "(]")
     if schema.hierarchy is None or schema.class_names is None:
         raise InputError(
-            "`min_probability` needs a classifier with a hierarchy. Train one with --hierarchy "
-            "induced, or convert a dense one."
+            "`min_probability` needs a classifier with a hierarchy. Train one with "
+            "`hierarchy='induced'`, or convert a dense one."
         )
     return Questions(schema.hierarchy, schema.class_names)
 
