@@ -31,10 +31,10 @@ from keras_softtree.scoring.calibration import calibration_error
 
 
 def as_categories(x):
-    """The peers read no dates, so they get them as days."""
+    """The peers read no dates, so they get those that are spelled like 1/31/2011 as days."""
     x = x.copy()
     for name in x.select_dtypes(exclude="number"):
-        dates = pd.to_datetime(x[name], format="%Y-%m-%d", errors="coerce")
+        dates = pd.to_datetime(x[name], format="%m/%d/%Y", errors="coerce")
         days = (dates - dates.min()).dt.days
         x[name] = days if dates.notna().all() else x[name].fillna("?").astype("category")
     return x.set_axis([f"x{index}" for index in range(x.shape[1])], axis=1)
