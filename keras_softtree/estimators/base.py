@@ -23,6 +23,7 @@ from keras_softtree.layers.column_codes import with_columns
 from keras_softtree.progress import bars_only
 from keras_softtree.runtime import require_tensorflow
 from keras_softtree.scoring.importance import shuffled_columns
+from keras_softtree.trainers.boosting.trainer import BoostedTrainer
 from keras_softtree.trainers.trainer import TrainingResult
 from keras_softtree.training import Settings
 from keras_softtree.training.preparing import prepare
@@ -102,6 +103,8 @@ class Estimator(BaseEstimator):
         rises = shuffled_columns(self._predictor, data.validation or data.train)
         shares = np.array([max(rises[first.name], 0) for first, _ in sources(columns)])
         self.feature_importances_ = shares / (shares.sum() or 1)
+        if X_val is None and isinstance(trainer, BoostedTrainer):
+            trainer.refit_leaves(result.model)
         self._keep(result, data)
 
     def _keep(self, result: TrainingResult, data: Dataset) -> None:

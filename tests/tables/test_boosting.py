@@ -12,7 +12,7 @@ from keras_softtree.trainers.boosting import losses, questions
 from keras_softtree.trainers.boosting.bins import Bins, Question
 from keras_softtree.trainers.boosting.blending import blend
 from keras_softtree.trainers.boosting.monotone import made_monotone
-from keras_softtree.trainers.boosting.rounds import Rows, boost
+from keras_softtree.trainers.boosting.rounds import Booster, Rows
 
 COLUMNS = [Column("a"), Column("b"), Column("c", categories=("x", "y", "z"))]
 SEEDS = st.integers(0, 10_000)
@@ -31,9 +31,8 @@ def rows_of(codes, targets, weights=None):
 
 
 def fitted(train, loss, directions=(0, 0, 0), rounds=25, validation=None):
-    trees = boost(
-        Bins(COLUMNS, train.codes), train, validation, loss, np.array(directions), rounds, 0
-    )
+    booster = Booster(Bins(COLUMNS, train.codes), train, loss, np.array(directions), rounds)
+    trees = booster.grow(validation, 0)
     layer = ObliviousTrees.of(trees)
     return lambda codes: np.asarray(layer(np.float32(codes))), trees
 
@@ -113,7 +112,7 @@ def test_steps_categories_and_missing_cells_are_fitted():
 def test_a_wide_tables_few_useful_columns_reach_most_trees():
     codes = np.float32(np.random.default_rng(0).normal(size=(200, 400)))
     bins, train = Bins([Column("x")] * 400, codes), rows_of(codes, codes[:, 7])
-    trees = boost(bins, train, None, losses.SquaredError(), np.zeros(400, int), 15, 0)
+    trees = Booster(bins, train, losses.SquaredError(), np.zeros(400, int), 15).grow(None, 0)
     assert (trees.columns[-8:] == 7).any(axis=1).all()  # By chance, a quarter would have it.
 
 
@@ -122,6 +121,17 @@ def test_weights_decide_between_rows_that_disagree():
     weights = np.where(codes[:, 0] > 0, 1 + 2 * targets, 3 - 2 * targets)
     predict, _ = fitted(rows_of(codes, targets, weights), losses.SquaredError())
     assert_allclose(predict(codes)[:, 0], np.where(codes[:, 0] > 0, 0.75, 0.25), atol=0.02)
+
+
+def test_a_refit_keeps_the_questions_and_takes_its_leaves_from_the_rows_given():
+    codes = np.nan_to_num(cells(np.random.default_rng(0), 600))
+    train, loss = rows_of(codes, step := codes[:, 1] > 2), losses.SquaredError()
+    booster = Booster(Bins(COLUMNS, codes), train, loss, np.zeros(3, int), 30)
+    grown = booster.grow(None, 0)
+    assert_array_equal(booster.refit(train).values, grown.values)
+    other = booster.refit(rows_of(codes, 5 - 2 * step))
+    assert_array_equal(other.bounds, grown.bounds)
+    assert np.abs(np.asarray(ObliviousTrees.of(other)(codes))[:, 0] - (5 - 2 * step)).mean() < 0.02
 
 
 def test_boosting_stops_when_it_only_learns_noise():

@@ -72,6 +72,19 @@ def test_a_pickled_estimator_and_xla_give_the_same_answers(monotone, monkeypatch
     assert_allclose(copy.predict(x), expected, rtol=1e-5)
 
 
+def test_an_estimator_learns_from_the_rows_that_it_held_out_but_not_from_yours(monkeypatch):
+    (x, _), (new, expected) = shops(300), shops(seed=1)
+    y, held, refits = x.pop("sales"), new.pop("sales"), []
+    model = SoftForestRegressor(random_state=0, **SMALL)
+    refit = BoostedTrainer.refit_leaves
+    monkeypatch.setattr(BoostedTrainer, "refit_leaves", lambda *given: refits.append(given))
+    model.fit(x, y, X_val=new, y_val=held)
+    assert not refits
+    before = model.set_params(validation_fraction=0.7).fit(x, y).score(new, expected)
+    refit(*refits[0])
+    assert model.score(new, expected) > before + 0.02
+
+
 def test_soft_trees_alone_predict_counts_in_their_own_units():
     x = shops()[0]
     y, options = 100 * x.pop("sales"), SMALL | {"boosting_rounds": 0, "epochs": 8}

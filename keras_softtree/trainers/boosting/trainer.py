@@ -18,7 +18,7 @@ from keras_softtree.trainers.boosting.bins import Bins
 from keras_softtree.trainers.boosting.blending import USUAL_SHARE, blend
 from keras_softtree.trainers.boosting.monotone import column_directions
 from keras_softtree.trainers.boosting.questions import DEPTH
-from keras_softtree.trainers.boosting.rounds import Rows, boost
+from keras_softtree.trainers.boosting.rounds import Booster, Rows
 from keras_softtree.trainers.features import fit_features
 from keras_softtree.trainers.gradient import GradientTrainer
 from keras_softtree.trainers.targets import TargetScaling
@@ -61,27 +61,35 @@ class BoostedTrainer:
 
     def train(self, folder: Path | None = None, tensorboard: bool = False) -> TrainingResult:
         result, began = self._soft.train(folder, tensorboard), time.monotonic()
-        a, b = self._factors(result.model, trees := self._grow())
+        a, b = self._shares = self._factors(result.model, trees := self._grow())
         note(f"Kept {len(trees.values):,} hard trees. The soft ones count for {a / (a + b):.0%}.")
-
-        # In the targets' own units: constant + a * (soft - constant) + b * hard.
-        factor, offset = (own[: len(trees.offset)] for own in self._scaling.of_scores)
-        constant = trees.offset * factor + offset
-        trees = trees._replace(values=b * factor * trees.values, offset=(1 - a) * constant)
         for weight in result.model.layers[-1].leaves.weights:
             weight.assign(a * weight)
-        model = self._joined(result.model, trees)
+        model = self._joined(result.model, self._blended(trees))
         return result._replace(model=model, seconds=result.seconds + time.monotonic() - began)
+
+    def refit_leaves(self, model: keras.Model) -> None:
+        """After `train`, let the hard trees' leaves learn from the validation rows too.
+
+        That lowers the loss on new rows, but the validation rows are no longer a fair test.
+        """
+        if (data := self.job.data).validation:
+            trees = self._blended(self._booster.refit(self._rows(data.train, data.validation)))
+            model.layers[-1].hard.set_weights(ObliviousTrees.of(trees).get_weights())
 
     def _grow(self) -> Oblivious:
         settings, data = self.job.settings, self.job.data
         bins = Bins(data.schema.columns or (), data.train.sample(_BINNED_ROWS).inputs())
-        train, held = (
-            self._rows(data.train),
-            self._rows(data.validation) if data.validation else None,
-        )
-        rounds = settings.boosting_rounds
-        return boost(bins, train, held, self._loss, self._directions, rounds, settings.seed)
+        train, rounds = self._rows(data.train), settings.boosting_rounds
+        self._booster = Booster(bins, train, self._loss, self._directions, rounds)
+        held = self._rows(data.validation) if data.validation else None
+        return self._booster.grow(held, settings.seed)
+
+    def _blended(self, trees: Oblivious) -> Oblivious:
+        """Their part of `constant + a * (soft - constant) + b * hard`, in the targets' units."""
+        factor, offset = (own[: len(trees.offset)] for own in self._scaling.of_scores)
+        (a, b), constant = self._shares, trees.offset * factor + offset
+        return trees._replace(values=b * factor * trees.values, offset=(1 - a) * constant)
 
     def _factors(self, soft_model: keras.Model, trees: Oblivious) -> tuple[float, float]:
         usual, start = 0.0 if self._directions.any() else USUAL_SHARE, trees.offset
@@ -95,15 +103,18 @@ class BoostedTrainer:
         hard = np.asarray(ObliviousTrees.of(trees)(rows.codes))
         return blend((soft - start).T, (hard - start).T, start[:, None], rows, self._loss, usual)
 
-    def _rows(self, split: Split) -> Rows:
-        outputs = self.job.data.schema.outputs
-        if split.has_classes:
-            targets = split.targets == np.arange(outputs == 2, outputs)[:, None]
+    def _rows(self, *splits: Split) -> Rows:
+        schema, targets = self.job.data.schema, np.concatenate([own.targets for own in splits])
+        if schema.is_classification:
+            targets = targets == np.arange(schema.outputs == 2, schema.outputs)[:, None]
         else:
-            targets = np.asarray(self._scaling.standardise(split.targets)).T
-        weights = np.ones(len(split)) if split.weights is None else split.weights
+            targets = np.asarray(self._scaling.standardise(targets)).T
+        weights = np.concatenate(
+            [np.ones(len(own)) if own.weights is None else own.weights for own in splits]
+        )
+        codes = [own.inputs() for own in splits]
         return Rows(
-            split.inputs(),
+            np.concatenate(codes) if len(codes) > 1 else codes[0],  # A table may be large.
             np.ascontiguousarray(targets, np.float32),
             (weights / weights.mean()).astype(np.float32),
         )
