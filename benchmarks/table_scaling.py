@@ -1,4 +1,4 @@
-"""Time for an epoch and peak memory of the default forest, on made-up CSV files of growing length."""
+"""Time and peak memory of the default forest, on made-up CSV files of growing length."""
 
 import tempfile
 from pathlib import Path
