@@ -46,7 +46,7 @@ def schema(classes, shape=(8, 8, 1), columns=None):
         (schema(100), {"head": "tree"}, ("tree", "none", 5)),
         (schema(100), {"keep_probability": 0.5}, ("tree", "none", 5)),
         (schema(100), {"recipe": "paper"}, ("tree", "none", 5)),
-        (schema(100, (1,), (Column("x"),)), {}, ("tree", "none", 5)),
+        (schema(100, (1,), (Column("x"),)), {}, ("forest", "none", 6)),
     ],
 )
 def test_the_default_follows_from_the_data_and_the_options(data, options, expected):

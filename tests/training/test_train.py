@@ -31,7 +31,7 @@ def test_a_run_holds_what_the_docs_say(digits_run):
         "rows.npz",
     }
     record = json.loads((digits_run.path / "run.json").read_text())
-    assert (record["format_version"], record["versions"]["keras"]) == (5, keras.__version__)
+    assert (record["format_version"], record["versions"]["keras"]) == (6, keras.__version__)
     assert record["schema"]["class_names"] == list("0123456789")
     assert {name for name, value in record["settings"].items() if value is None} == {
         "image_size",
