@@ -75,8 +75,8 @@ class ObliviousTrees(keras.Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         # With the batch last, all gathers but the final one copy whole rows.
-        by_column = ops.transpose(ops.where(is_present(inputs), inputs, self.fills))
-        cells = gather(by_column, ops.convert_to_tensor(self.column))
+        filled = ops.where(is_present(inputs), inputs, ops.convert_to_tensor(self.fills))
+        cells = gather(ops.transpose(filled), ops.convert_to_tensor(self.column))
         answers = ops.cast(ops.logical_and(cells > self.low, cells <= self.high), "int32")
         place = ops.expand_dims(ops.arange(self.sizes["trees"], dtype="int32"), 1)
         for level in range(self.sizes["depth"]):
