@@ -7,6 +7,7 @@ import pytest
 from keras_softtree import InputError, Readable, SoftTree
 from keras_softtree.data import load_dataset
 from keras_softtree.inference import evaluate
+from keras_softtree.models import backbones
 from keras_softtree.trainers import batches
 from keras_softtree.training import Settings, choose_devices, train
 from keras_softtree.training.preparing import prepare
@@ -27,6 +28,7 @@ CONV = Settings(depth=3, z_dim=8, epochs=1, batch_size=32, keep_probability=0.5,
 )
 def test_one_step_on_two_replicas_equals_one_on_a_single_device(change, monkeypatch):
     monkeypatch.setattr(batches, "_BLOCK_BYTES", 0)
+    monkeypatch.setattr(backbones, "_BLOCKS_PER_GROUP", 1)  # Replicas are slow to trace.
     dataset, stepped = load_dataset(stripes(64)), []
     for replicas in (1, 2):
         learner = prepare(
