@@ -38,7 +38,7 @@ def test_a_run_holds_what_the_docs_say(digits_run):
         *("target", "date_order", "decimal", "test", "time"),
         "teacher",
         *("hidden_units", "num_trees", "feature_fraction", "row_fraction"),  # Of other heads.
-        *("gates", "max_terms"),
+        *("gates", "max_terms", "loss", "quantile"),
         "depth",  # The hierarchy gives the shape.
     }
     assert [row["epoch"] for row in digits_run.history] == list(range(1, 9))
