@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError, check_choice, listing
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.tensors import (
     Shape,
     Tensor,
@@ -163,7 +164,7 @@ class ClassicTrees(TreeLayer):
         return np.asarray(inputs, np.float32)
 
     def mix(self, rows: Tensor, training: bool, hard: bool) -> Mixture:
-        leaves = ops.take(self.values, ops.take(self.value_row, self._walk(rows)), axis=0)
+        leaves = gather(self.values, gather(self.value_row, self._walk(rows)))
         sums = self.sizes["sums"]
         by_round = ops.reshape(leaves, (-1, self.values_per_row // sums, sums))
         return Mixture(ops.sum(by_round, axis=1) + self.offset)
@@ -176,7 +177,7 @@ class ClassicTrees(TreeLayer):
         return values if self.link == "identity" else getattr(ops, self.link)(values)
 
     def view(self, name: str, rows: Tensor) -> Tensor:
-        leaf = ops.take(self.leaf_number, self._walk(rows)[:, 0])
+        leaf = gather(self.leaf_number, self._walk(rows)[:, 0])
         return leaf if name == "leaf_index" else ops.one_hot(leaf, self.sizes["nodes"] // 2 + 1)
 
     def view_specs(self) -> dict[str, tuple[Shape, str]]:
@@ -203,8 +204,8 @@ class ClassicTrees(TreeLayer):
             Condition((term,), limit)
             for term, limit in zip(terms, np.nan_to_num(limits).tolist(), strict=True)
         )
-        ends = ops.take(self.value_row, np.array([places[n] for n in shape.leaf_nodes], np.int32))
-        values = self.activate(ops.take(self.values, ends, axis=0) + self.offset)
+        ends = gather(self.value_row, np.array([places[n] for n in shape.leaf_nodes], np.int32))
+        values = self.activate(gather(self.values, ends) + self.offset)
         return HardSplits(
             shape,
             dict(zip(shape.gate_nodes, conditions, strict=True)),
@@ -233,11 +234,11 @@ class ClassicTrees(TreeLayer):
         row = ops.expand_dims(ops.arange(ops.shape(rows)[0], dtype="int32"), 1)
         node, first_cell = ops.zeros_like(row) + self.roots, row * self.sizes["features"]
         for _ in range(self.sizes["depth"]):
-            cell = first_cell + ops.take(self.feature, node)
-            value, threshold = ops.take(numbers, cell), ops.take(self.threshold, node)
+            cell = first_cell + gather(self.feature, node)
+            value, threshold = gather(numbers, cell), gather(self.threshold, node)
             high = ops.cast(value > threshold if self.ties_left else value >= threshold, "int32")
-            branch = ops.take(present, cell) * (1 + high)
-            node = ops.take(self.branches, 3 * node + branch)
+            branch = gather(present, cell) * (1 + high)
+            node = gather(self.branches, 3 * node + branch)
         return node
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

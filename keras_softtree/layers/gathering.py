@@ -9,8 +9,8 @@ from keras_softtree.layers.tensors import Tensor
 def gather(table: Tensor, indices: Tensor) -> Tensor:
     """`ops.take` on the first axis.
 
-    On TensorFlow, Keras adds three ops to wrap negative indices. In TFLite, they take a third of
-    the time of a walk down a tree.
+    On TensorFlow, Keras adds three ops to wrap negative indices. They take a third of the time
+    of a walk down a tree, and two thirds of the time to trace it.
     """
     if keras.backend.backend() != "tensorflow":
         return ops.take(table, indices, axis=0)

@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_softtree.errors import InputError
+from keras_softtree.layers.gathering import gather
 from keras_softtree.layers.tensors import Shape, Tensor, feature_count, is_present
 from keras_softtree.layers.tree_layer import Mixture, TreeLayer
 from keras_softtree.trees.conditions import MISSING, Condition, Term, shape_of
@@ -53,7 +54,7 @@ class RuleTree(TreeLayer):
             raise InputError(f"These rules read feature {last}. Received: {input_shape[-1]:,}.")
 
     def mix(self, rows: Tensor, training: bool, hard: bool) -> Mixture:
-        return Mixture(ops.take(self.values, self._leaf(rows), axis=0))
+        return Mixture(gather(self.values, self._leaf(rows)))
 
     def activate(self, values: Tensor) -> Tensor:
         return values
@@ -78,8 +79,8 @@ class RuleTree(TreeLayer):
         first_gate = ops.arange(ops.shape(rows)[0], dtype="int32") * shape.num_gates
         place = ops.zeros_like(first_gate)
         for _ in range(shape.depth):
-            side = ops.take(right, first_gate + ops.minimum(place, shape.num_gates - 1))
-            place = ops.take(shape.children.ravel(), 2 * place + side)
+            side = gather(right, first_gate + ops.minimum(place, shape.num_gates - 1))
+            place = gather(shape.children.ravel(), 2 * place + side)
         return place - shape.num_gates
 
     def _goes_right(self, rows: Tensor) -> Tensor:
@@ -101,7 +102,7 @@ class RuleTree(TreeLayer):
         zeros = np.r_[0, ends[:-1]].astype(np.int32) - MISSING
         codes = ops.minimum(ops.maximum(values, -1.0), _floats(ends - 1 - zeros))
         places = ops.cast(ops.where(present, codes, float(MISSING)), "int32") + ops.array(zeros)
-        flags = ops.take(_floats(np.concatenate(tables)), places)
+        flags = gather(_floats(np.concatenate(tables)), places)
         products = ops.where(is_set, flags, values) * _floats(weight)
         sums = ops.sum(ops.reshape(products, (-1, len(gates), count)), axis=2)
         return sums > _floats(bounds)
