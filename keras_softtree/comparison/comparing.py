@@ -10,7 +10,6 @@ import numpy as np
 
 from keras_softtree import files
 from keras_softtree.comparison import results
-from keras_softtree.comparison.noise import is_clear_lead
 from keras_softtree.comparison.results import Comparison
 from keras_softtree.data import Dataset, Split
 from keras_softtree.data.known_rows import with_copies_together
@@ -24,6 +23,7 @@ from keras_softtree.progress import bars_only, note
 from keras_softtree.runs import Run, run, writing
 from keras_softtree.scoring import cautions, score, summary
 from keras_softtree.scoring.metrics import always_the_same
+from keras_softtree.scoring.noise import is_clear_lead
 from keras_softtree.settings import TABLE_CHOICES
 from keras_softtree.training import Settings, train
 from keras_softtree.training.describing import describe_data

@@ -11,6 +11,7 @@ from keras_softtree.progress import note
 from keras_softtree.runs import Run
 from keras_softtree.scoring import always_the_same, ranked_by
 from keras_softtree.scoring.metrics import pinball
+from keras_softtree.scoring.noise import is_clear_lead
 from keras_softtree.scoring.predictor import outputs_for
 from keras_softtree.search import trials
 
@@ -25,27 +26,14 @@ def choose_winner(folder: Path, rows: list[dict[str, Any]], validation: Split) -
     first, defaults = (
         Run(folder / trials.TRIALS / name / trials.RUN) for name in (good[0], trials.DEFAULTS)
     )
-    if always_the_same(defaults.metrics["validation"]) or is_real_gain(
-        _row_losses(defaults, validation) - _row_losses(first, validation), len(good) - 1
+    if always_the_same(defaults.metrics["validation"]) or is_clear_lead(
+        _row_losses(first, validation),
+        _row_losses(defaults, validation),
+        false_alarms=_FALSE_ALARMS / (len(good) - 1),  # The best of many leads by luck.
     ):
         return str(good[0])
     note("No trial beat the defaults by more than chance, so they are kept.")
     return trials.DEFAULTS
-
-
-def is_real_gain(gains: np.ndarray, rivals: int) -> bool:
-    """A paired test on each row's gain. The best of many rivals leads by luck, so it needs more.
-
-    >>> gains = np.repeat([1, -1, 0], [30, 18, 952])
-    >>> is_real_gain(gains, rivals=1), is_real_gain(gains, rivals=11)
-    (True, False)
-    """
-    from scipy import stats
-
-    if len(gains) < 2:
-        return False
-    needed = stats.t.isf(_FALSE_ALARMS / rivals, len(gains) - 1) * stats.sem(gains)
-    return bool(gains.mean() > needed)
 
 
 def _row_losses(run: Run, split: Split) -> np.ndarray:

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from keras_softtree import InputError
 from keras_softtree.comparison import compare
-from keras_softtree.comparison.noise import is_clear_lead
 from keras_softtree.data import holding_out, load_dataset
 from keras_softtree.data.known_rows import row_hashes
 from keras_softtree.data.outliers import wild_rows
 from keras_softtree.explain import describe_tree, prune_run
 from keras_softtree.export import export
 from keras_softtree.inference import evaluate
+from keras_softtree.scoring.noise import is_clear_lead
 from keras_softtree.search import tune
 from keras_softtree.training import Settings, train
 from keras_softtree.training.dividing import divide
