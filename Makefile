@@ -10,8 +10,9 @@ demo: $(VENV)/.installed
 	$(BIN)/softtree train --out runs/demo --overwrite
 	$(BIN)/softtree explain runs/demo digits --out runs/demo/report.html
 
+# A third worker uses the time that two cores would spend waiting for files and child processes.
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
