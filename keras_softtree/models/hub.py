@@ -82,12 +82,20 @@ def _of_transformers(preset: str) -> Preprocessing:
     if preset.startswith(HUB_PREFIX):
         with suppress(EntryNotFoundError):
             path = Path(hf_hub_download(preset.removeprefix(HUB_PREFIX), _TRANSFORMERS_FILE))
-    config = json.loads(path.read_bytes()) if path.is_file() else {}
-    if "image_mean" not in config:
-        raise ValueError(
-            "it does not say how to prepare pictures, so it may not be an image model."
-        )
+    try:
+        config = json.loads(path.read_bytes()) if path.is_file() else {}
+        if "image_mean" in config:
+            return _from_config(config)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"its {_TRANSFORMERS_FILE} is not valid: {error!r}") from error
+    raise ValueError("it does not say how to prepare pictures, so it may not be an image model.")
+
+
+def _from_config(config: dict[str, Any]) -> Preprocessing:
     size = config.get("crop_size") or config["size"]
-    height, width = (size, size) if isinstance(size, int) else (size["height"], size["width"])
-    mean, spread = np.array(config["image_mean"]), np.array(config["image_std"])
-    return Preprocessing((height, width), (1 / 255 / spread).tolist(), (-mean / spread).tolist())
+    height, width = (size["height"], size["width"]) if isinstance(size, dict) else (size, size)
+    mean, spread = (np.array(config[name], float) for name in ("image_mean", "image_std"))
+    if not (np.isfinite(mean + spread).all() and (spread > 0).all()):
+        raise ValueError("image_mean and image_std must be finite, and image_std above 0.")
+    scale, offset = 1 / 255 / spread, -mean / spread
+    return Preprocessing((int(height), int(width)), scale.tolist(), offset.tolist())

@@ -87,6 +87,19 @@ def test_photos_go_to_a_run_that_needs_neither_the_preset_nor_keras_hub(preset, 
         assert b"keras_hub" not in archive.read("config.json")
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("0.5", "NaN"), ("0.5", "null"), ("0.25", "0"), ('"size"', '"x"'), ("}", ",}")]
+)
+def test_a_damaged_preprocessing_file_is_named(old, new, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "vit"}')
+    text = '{"size": 8.0, "image_mean": [0.5], "image_std": ["0.25"]}'
+    (path := tmp_path / "preprocessor_config.json").write_text(text)
+    assert read_preprocessing(str(tmp_path)) == ((8, 8), [4 / 255], [-2])
+    path.write_text(text.replace(old, new))
+    with pytest.raises(InputError, match=r"preprocessor_config\.json is not valid"):
+        read_preprocessing(str(tmp_path))
+
+
 def test_a_transformers_preset_gives_its_preprocessing_and_its_first_token(tmp_path, monkeypatch):
     import keras_hub
 
